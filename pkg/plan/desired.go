@@ -1,0 +1,81 @@
+package plan
+
+import (
+	"path"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Desired is what one agent wants of its Node. A key that the agent owns and
+// Desired does not mention is removed.
+type Desired struct {
+	Keys map[Key]Want
+	// TakeOver lists the keys, or globs, that may be claimed from other
+	// writers. A "*" also matches "/".
+	TakeOver []string
+	// Instance chooses the ownership record. It is empty for the default one.
+	Instance string
+	// Checks is stored in the record as it is.
+	Checks map[string]CheckNote
+
+	addresses []corev1.NodeAddress
+	info      corev1.NodeSystemInfo
+}
+
+// State is what is wanted of a key.
+type State int
+
+const (
+	// Present keeps the key at its value.
+	Present State = iota
+	// Absent removes the key if it is ours.
+	Absent
+	// Hold leaves the key as it is, there or not.
+	Hold
+	// Lift is Absent, and also removes another writer's taint of the same value.
+	Lift
+)
+
+// Want is what is wanted of one key. The zero State is [Present].
+type Want struct {
+	State State
+	// Value is a condition's status, a resource's quantity, or else the text.
+	Value string
+	// Reason and Message belong to a condition.
+	Reason, Message string
+	// Source is recorded with the key, so a new source costs a write.
+	Source string
+	// Why is shown to people and never stored.
+	Why string
+}
+
+// Set says what is wanted of a key, replacing what was said before.
+func (d *Desired) Set(key Key, want Want) {
+	if d.Keys == nil {
+		d.Keys = map[Key]Want{}
+	}
+	d.Keys[key] = want
+}
+
+// Describe wants the Node's addresses and system info, which a Node with no
+// kubelet has nobody else to report.
+func (d *Desired) Describe(addresses []corev1.NodeAddress, info corev1.NodeSystemInfo, why string) {
+	d.addresses, d.info = addresses, info
+	d.Set(addressesField, Want{Value: addressesText(addresses), Why: why})
+	d.Set(infoField, Want{Value: infoText(info), Why: why})
+}
+
+func (d *Desired) takesOver(key Key) bool {
+	// path.Match stops "*" at a slash, so hide the slashes from it.
+	hide := func(s string) string { return strings.ReplaceAll(s, "/", "\x00") }
+	bare, _, _ := strings.Cut(key.Name, ":")
+	for _, glob := range d.TakeOver {
+		for _, name := range []string{key.Name, bare} {
+			if ok, _ := path.Match(hide(glob), hide(name)); ok {
+				return true
+			}
+		}
+	}
+	return false
+}

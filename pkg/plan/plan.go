@@ -1,0 +1,187 @@
+// Package plan works out how a Node must change to be what is desired, without
+// touching anything that another writer set.
+//
+// Which keys are ours is kept in a [Record] on the Node, which changes in the
+// same request as the keys it lists. The package does no I/O and has no clock.
+package plan
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/validation"
+)
+
+// A Plan is the difference between one version of a Node and what is desired.
+// Each list is ordered by key.
+type Plan struct {
+	Changes []Change
+	// Skipped has the keys that are wanted and will not be written.
+	Skipped []Change
+	// Kept has the keys that are ours and already right.
+	Kept []Change
+	// Problem is [ErrCorruptRecord], [ErrNewerRecord], [ErrTooLarge] or nil.
+	// The plan has allowed for it and is safe to apply.
+	Problem error
+
+	node    *corev1.Node
+	desired Desired
+	record  Record
+	now     time.Time
+}
+
+// Compute plans the changes that make node what is desired. It uses now for
+// the timestamps of conditions and taints. Neither node nor desired may be
+// modified while the plan is in use.
+func Compute(node *corev1.Node, desired Desired, now time.Time) *Plan {
+	p := &Plan{node: node, desired: desired, now: now}
+	p.record, p.Problem = ReadRecord(node, desired.Instance)
+
+	keys := slices.AppendSeq(make([]Key, 0, len(desired.Keys)), maps.Keys(desired.Keys))
+	for key := range p.record.Keys {
+		if _, ok := desired.Keys[key]; !ok {
+			keys = append(keys, key)
+		}
+	}
+	slices.SortFunc(keys, Key.Compare)
+
+	p.Kept = make([]Change, 0, len(keys))
+	for _, key := range keys {
+		switch c := p.decide(key); c.Op {
+		case "":
+		case InSync:
+			p.Kept = append(p.Kept, c)
+		case Add, Update, Remove, Claim, Release:
+			p.Changes = append(p.Changes, c)
+		default:
+			p.Skipped = append(p.Skipped, c)
+		}
+	}
+	p.refuseOverflow()
+	return p
+}
+
+// decide is the ownership table. It returns no Op for a key of no interest.
+func (p *Plan) decide(key Key) Change {
+	want, ok := p.desired.Keys[key]
+	source, ours := p.record.Keys[key]
+	if !ok {
+		want = Want{State: Absent, Source: source, Why: "no longer wanted"}
+	}
+	ours = ours || key.unrecorded()
+	have, there := key.Value(p.node)
+	c := Change{Key: key, From: have, Source: want.Source, Why: want.Why}
+
+	switch {
+	case key.Kubelets() && p.node.Status.NodeInfo.KubeletVersion != "":
+	case want.State == Hold:
+		c.Op = Held
+	case errors.Is(p.Problem, ErrNewerRecord) && !key.unrecorded():
+		c.Op, c.Why = Held, p.Problem.Error()
+	case want.State == Present:
+		c.To = want.Value
+		p.decidePresent(&c, want, ours, there)
+	case there && ours, there && want.State == Lift && key.Kind == Taint && have == want.Value && !key.reserved():
+		c.Op = Remove
+	case ours && !key.unrecorded():
+		c.Op = Release
+	}
+	return c
+}
+
+func (p *Plan) decidePresent(c *Change, want Want, ours, there bool) {
+	same := there && c.matches(p.node, c.From, want, p.now)
+	switch {
+	case same && ours:
+		c.Op = InSync
+		return
+	case !there:
+		c.Op = Add
+	case ours:
+		c.Op = Update
+	case p.desired.takesOver(c.Key):
+		c.Op = Update
+		if same {
+			c.Op = Claim
+		}
+	case same, c.Kind == Condition && c.From == c.To:
+		c.Op, c.Why = Foreign, "set by someone else; list it in takeOver to own it"
+		return
+	default:
+		c.Op, c.Why = Conflict, "set by someone else; list it in takeOver to replace it"
+		return
+	}
+	if err := c.Validate(want.Value); err != nil {
+		c.Op, c.Why = Refused, err.Error()
+	}
+}
+
+// refuseOverflow refuses the new keys as a whole if they cannot all fit, so
+// that which of them land does not depend on their names. Repairs, removals
+// and health go on.
+func (p *Plan) refuseOverflow() {
+	grows := func(c Change) bool {
+		_, ours := p.record.Keys[c.Key]
+		if c.Op == Remove || c.Op == Release || c.Kind == Taint || c.Kind == Condition || c.unrecorded() {
+			return false
+		}
+		return !ours || c.Kind == Annotation && len(c.To) > len(c.From)
+	}
+	if !slices.ContainsFunc(p.Changes, grows) || validation.ValidateAnnotationsSize(p.Apply(p.Changes).Annotations) == nil {
+		return
+	}
+	p.Problem = ErrTooLarge
+	for _, c := range p.Changes {
+		if grows(c) {
+			c.Op, c.Why = Refused, ErrTooLarge.Error()
+			p.Skipped = append(p.Skipped, c)
+		}
+	}
+	p.Changes = slices.DeleteFunc(p.Changes, grows)
+	slices.SortFunc(p.Skipped, func(a, b Change) int { return a.Compare(b.Key) })
+}
+
+// Owned returns how many keys the Node's record lists.
+func (p *Plan) Owned() int { return len(p.record.Keys) }
+
+// Apply returns a copy of the Node with some or all of the plan's changes
+// made, and a record that describes exactly that copy.
+func (p *Plan) Apply(changes []Change) *corev1.Node {
+	node := p.node.DeepCopy()
+	record := Record{Keys: maps.Clone(p.record.Keys), Checks: p.desired.Checks}
+	for _, c := range p.Kept {
+		if !c.unrecorded() {
+			record.Keys[c.Key] = c.Source
+		}
+	}
+	for _, c := range changes {
+		switch c.Op {
+		case Add, Update:
+			c.set(node, &p.desired, p.now)
+		case Remove:
+			c.remove(node)
+		}
+		if c.Op == Remove || c.Op == Release || c.unrecorded() {
+			delete(record.Keys, c.Key)
+		} else {
+			record.Keys[c.Key] = c.Source
+		}
+	}
+	changed := !maps.Equal(record.Keys, p.record.Keys) || !maps.Equal(record.Checks, p.record.Checks)
+	if changed && !errors.Is(p.Problem, ErrNewerRecord) {
+		record.store(node, p.desired.Instance)
+	}
+	return node
+}
+
+// NextWrite returns those of changes that go in the next request. The API
+// server takes taints and status separately; taints are the more urgent.
+func NextWrite(changes []Change) []Change {
+	if !slices.ContainsFunc(changes, func(c Change) bool { return c.Kind == Taint }) {
+		return changes
+	}
+	return slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return c.InStatus() })
+}

@@ -1,0 +1,176 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster/muster/pkg/plan"
+)
+
+const (
+	requestTimeout = 10 * time.Second
+	passTimeout    = 2 * time.Minute
+	// maxSteps bounds a pass that keeps losing races.
+	maxSteps     = 16
+	fieldManager = "muster"
+)
+
+// pass plans and writes until there is nothing left to write.
+func (r *Reconciler) pass(ctx context.Context) (pass Pass) {
+	ctx, cancel := context.WithTimeout(ctx, passTimeout)
+	defer cancel()
+	defer func(began time.Time) {
+		pass.Node, pass.Standalone, pass.Duration = r.node, r.standalone(), time.Since(began)
+	}(time.Now())
+
+	for range maxSteps {
+		var done bool
+		pass.Plan, done, pass.Err = r.step(ctx)
+		lostRace := apierrors.IsConflict(pass.Err) || apierrors.IsAlreadyExists(pass.Err) || apierrors.IsNotFound(pass.Err)
+		if pass.Err != nil && !errors.Is(pass.Err, ErrNoNode) {
+			r.stale = true // a write may have landed although its reply did not
+		}
+		if done || pass.Err != nil && !lostRace {
+			return pass
+		}
+	}
+	if pass.Err == nil {
+		pass.Err = fmt.Errorf("writes to Node %s do not last; is an admission webhook changing them?", r.opts.Name)
+	}
+	return pass
+}
+
+// step makes at most one write.
+func (r *Reconciler) step(ctx context.Context) (p *plan.Plan, done bool, err error) {
+	if err := r.prepare(ctx); err != nil {
+		return nil, false, err
+	}
+	if p, err = r.Plan(ctx, r.node); err != nil {
+		return nil, false, err
+	}
+	r.history.review(p, r.node == nil, time.Now())
+
+	changes := p.Changes
+	if r.node != nil {
+		changes = plan.NextWrite(changes)
+	}
+	node, err := r.send(ctx, p.Apply(changes), false)
+	if isRefusal(err) && len(changes) > 0 {
+		return p, false, r.isolate(ctx, p, changes, err)
+	}
+	if err != nil || node == nil {
+		return p, err == nil, err
+	}
+	write := Write{Node: slim(node), Created: r.node == nil, Changes: changes, Repairs: r.history.wrote(changes, time.Now())}
+	r.node = node
+	if r.opts.OnWrite != nil {
+		r.opts.OnWrite(write)
+	}
+	return p, false, nil
+}
+
+// prepare makes sure that the cached Node is usable, and ours to write.
+func (r *Reconciler) prepare(ctx context.Context) error {
+	if r.stale {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		switch node, err := r.nodes.Get(ctx, r.opts.Name, metav1.GetOptions{}); {
+		case apierrors.IsNotFound(err):
+			r.node = nil
+		case err != nil:
+			return fmt.Errorf("read Node %s: %w", r.opts.Name, err)
+		default:
+			r.node = slim(node)
+		}
+		r.stale = false
+	}
+	if r.node == nil || r.opts.Registrar == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 3*requestTimeout)
+	defer cancel()
+	return r.opts.Registrar.Claim(ctx, r.node)
+}
+
+// send creates or patches the Node to be want. It returns nil if nothing differs.
+func (r *Reconciler) send(ctx context.Context, want *corev1.Node, dryRun bool) (node *corev1.Node, err error) {
+	var dry []string
+	if dryRun {
+		dry = []string{metav1.DryRunAll}
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if r.node == nil {
+		node, err = r.nodes.Create(ctx, want, metav1.CreateOptions{DryRun: dry, FieldManager: fieldManager})
+	} else if patch := plan.Diff(r.node, want); dryRun || !patch.Empty {
+		opts := metav1.PatchOptions{DryRun: dry, FieldManager: fieldManager}
+		node, err = r.nodes.Patch(ctx, r.opts.Name, types.MergePatchType, patch.Data, opts, patch.Subresources...)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("write Node %s: %w", r.opts.Name, err)
+	}
+	return node, nil
+}
+
+// isolate finds which of a refused write's changes are at fault, by halving
+// them in dry runs, and sets those aside for a while.
+func (r *Reconciler) isolate(ctx context.Context, p *plan.Plan, changes []plan.Change, refusal error) error {
+	// If an empty write is refused too, no key is at fault.
+	if _, err := r.send(ctx, p.Apply(nil), true); err != nil {
+		return err
+	}
+	var accepted []plan.Change
+	var try func(some []plan.Change) error
+	try = func(some []plan.Change) error {
+		_, err := r.send(ctx, p.Apply(slices.Concat(accepted, some)), true)
+		switch {
+		case err == nil:
+			accepted = append(accepted, some...)
+			return nil
+		case !isRefusal(err):
+			return err
+		case len(some) == 1:
+			r.history.refuse(some[0], explain(err), time.Now())
+			return nil
+		}
+		if err := try(some[:len(some)/2]); err != nil {
+			return err
+		}
+		return try(some[len(some)/2:])
+	}
+	if err := try(changes); err != nil || len(accepted) < len(changes) {
+		return err
+	}
+	return refusal
+}
+
+func isRefusal(err error) bool {
+	var status apierrors.APIStatus
+	if !errors.As(err, &status) {
+		return false
+	}
+	switch status.Status().Code {
+	case http.StatusBadRequest, http.StatusForbidden, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
+		return true
+	}
+	return false
+}
+
+// explain gives the server's reason for refusing a key, and the remedy.
+func explain(err error) string {
+	reason := errors.Unwrap(err).Error()
+	if strings.Contains(reason, "is not allowed to") { // NodeRestriction's wording
+		return reason + "; a kubelet's credentials cannot write this key: run muster as the DaemonSet, or with credentials from `muster enroll`"
+	}
+	return reason + "; allow the key, or drop it from the config"
+}

@@ -1,0 +1,184 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/muster/muster/internal/suggest"
+)
+
+// maxNodes is more than a file within the size limit can hold without aliases,
+// which can multiply a small file into a huge one.
+const maxNodes = maxFileSize
+
+var yamlErrorLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+
+// parse returns the file's one YAML document, or nil if it has none.
+func (l *loader) parse(text []byte) (root *yaml.Node, ok bool) {
+	documents := yaml.NewDecoder(bytes.NewReader(text))
+	for {
+		var next yaml.Node
+		switch err := documents.Decode(&next); {
+		case errors.Is(err, io.EOF):
+			return root, true
+		case err != nil:
+			prefix, line := "", 1
+			if match := yamlErrorLine.FindStringSubmatch(err.Error()); match != nil {
+				prefix = match[0]
+				line, _ = strconv.Atoi(match[1])
+			}
+			l.failf(max(line, 1), "not valid YAML: %s%s", strings.TrimPrefix(err.Error(), prefix), yamlHint(text, err))
+			return nil, false
+		case isNull(next.Content[0]):
+		case root != nil:
+			l.failf(next.Line, "a second YAML document; merge it into the first")
+			return nil, false
+		default:
+			root = next.Content[0]
+		}
+	}
+}
+
+var unquotedFact = regexp.MustCompile(`[\[{,][^"'\n]*\$\{`)
+
+func yamlHint(text []byte, err error) string {
+	switch {
+	case strings.Contains(err.Error(), "did not find expected ','") && unquotedFact.Match(text):
+		return "; inside [] or {}, put a value with ${fact} in quotes"
+	case bytes.Contains(text, []byte("\n\t")):
+		return "; indent with spaces, not tabs"
+	}
+	return ""
+}
+
+func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
+
+// decode fills v from n. Unlike yaml.Unmarshal it keeps each value's spelling
+// and line, reports every error, and suggests what a wrong field should be.
+func (l *loader) decode(n *yaml.Node, v reflect.Value, name string) {
+	n = l.follow(n)
+	switch {
+	case n == nil:
+	case v.Type() == reflect.TypeFor[scalar]():
+		if n.Kind != yaml.ScalarNode {
+			l.failf(n.Line, "%s: expected one value, found a list or a mapping", name)
+		} else if !strings.HasPrefix(n.Tag, "!!") {
+			l.failf(n.Line, "%s: a value that starts with '!' must be in quotes", name)
+		} else {
+			v.Set(reflect.ValueOf(scalar{n.Value, n.Line}))
+		}
+	case v.Kind() == reflect.Slice:
+		items := n.Content
+		if n.Kind != yaml.SequenceNode {
+			items = []*yaml.Node{n} // a list of one needs no brackets
+		}
+		v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
+		for i, item := range items {
+			l.decode(item, v.Index(i), name)
+		}
+	case v.Kind() == reflect.Map:
+		entries := map[string]scalar{}
+		l.eachPair(n, name, func(key, value *yaml.Node) {
+			var s scalar
+			if l.decode(value, reflect.ValueOf(&s).Elem(), fmt.Sprintf("%s %q", name, key.Value)); s.given() {
+				entries[key.Value] = scalar{s.value, key.Line}
+			}
+		})
+		v.Set(reflect.ValueOf(entries))
+	default:
+		l.decodeStruct(n, v, name)
+	}
+}
+
+func (l *loader) decodeStruct(n *yaml.Node, v reflect.Value, name string) {
+	fields := fieldsOf(v.Type())
+	if self, ok := v.Type().FieldByName("Self"); ok {
+		if self.Tag.Get("yaml") == ",short" && n.Kind == yaml.ScalarNode {
+			l.decode(n, v.FieldByIndex(self.Index), name)
+			return
+		}
+		v.FieldByIndex(self.Index).Set(reflect.ValueOf(scalar{line: n.Line}))
+	}
+	l.eachPair(n, name, func(key, value *yaml.Node) {
+		if field, ok := fields[key.Value]; !ok {
+			l.failf(key.Line, "unknown field %q; %s", key.Value, suggest.Hint(key.Value, slices.Sorted(maps.Keys(fields))))
+		} else if !isNull(value) {
+			l.decode(value, v.FieldByIndex(field.Index), key.Value)
+		}
+	})
+}
+
+// fieldsOf returns a struct's fields by their names in the file.
+func fieldsOf(t reflect.Type) map[string]reflect.StructField {
+	fields := map[string]reflect.StructField{}
+	for _, field := range reflect.VisibleFields(t) {
+		if name := field.Tag.Get("yaml"); name != "" && name[0] != ',' {
+			fields[name] = field
+		}
+	}
+	return fields
+}
+
+// eachPair visits a mapping's entries, those merged in with "<<" first.
+func (l *loader) eachPair(n *yaml.Node, name string, visit func(key, value *yaml.Node)) {
+	if n.Kind != yaml.MappingNode {
+		l.failf(n.Line, "%s: expected a mapping of key: value", name)
+		return
+	}
+	for pair := range slices.Chunk(n.Content, 2) {
+		if pair[0].Tag != "!!merge" {
+			continue
+		}
+		merged := []*yaml.Node{pair[1]}
+		if pair[1].Kind == yaml.SequenceNode {
+			merged = pair[1].Content
+		}
+		for _, m := range slices.Backward(merged) {
+			if m = l.follow(m); m != nil {
+				l.eachPair(m, name, visit)
+			}
+		}
+	}
+	lines := map[string]int{}
+	for pair := range slices.Chunk(n.Content, 2) {
+		key := l.follow(pair[0])
+		switch {
+		case key == nil || key.Tag == "!!merge":
+		case lines[key.Value] > 0:
+			l.failf(key.Line, "%q is given twice, here and on line %d", key.Value, lines[key.Value])
+		default:
+			lines[key.Value] = key.Line
+			visit(key, pair[1])
+		}
+	}
+}
+
+// follow resolves an alias. It returns nil once the budget of nodes is spent,
+// which also ends an alias that contains itself.
+func (l *loader) follow(n *yaml.Node) *yaml.Node {
+	cost := 1
+	if n.Kind == yaml.AliasNode {
+		cost, n = 64+len(n.Alias.Value)/64, n.Alias
+	}
+	if l.budget <= 0 || len(l.problems) >= maxProblems {
+		return nil
+	}
+	if l.budget -= cost; l.budget <= 0 {
+		l.failf(n.Line, "aliases make the file too large")
+		return nil
+	}
+	return n
+}
+
+// maxProblems is where a list of errors stops being of use.
+const maxProblems = 200

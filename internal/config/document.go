@@ -1,0 +1,94 @@
+package config
+
+// These types are the file format. The JSON Schema for editors is generated
+// from them, with each doc tag as a description.
+
+// A scalar is a YAML value as it was spelt, so that 1.10 stays 1.10. Its line
+// is zero if it was not given.
+type scalar struct {
+	value string
+	line  int
+}
+
+func (s scalar) given() bool { return s.line > 0 }
+
+type document struct {
+	APIVersion scalar `yaml:"apiVersion" enum:"muster.internal/v1" required:"true" doc:"Required, so that an empty file is an error and not an order to remove everything."`
+	keysDoc    `yaml:",inline"`
+
+	AttachDetach scalar            `yaml:"controllerManagedAttachDetach" type:"boolean" doc:"true keeps the controller-managed attach-detach annotation on the Node, and false keeps it off."`
+	TakeOver     []scalar          `yaml:"takeOver" doc:"Keys, or globs, that muster may claim from other writers."`
+	Attributes   map[string]scalar `yaml:"attributes" doc:"Each becomes the fact attribute-<name> and a label under the attribute prefix."`
+	Inventory    inventoryDoc      `yaml:"inventory" doc:"A CSV or TSV file with a row for each host. Each cell becomes the fact inventory-<column>."`
+	FeatureFiles scalar            `yaml:"featureFiles" doc:"A directory of node-feature-discovery feature files."`
+	Publish      []scalar          `yaml:"publish" doc:"Facts, or globs, to publish as feature.node.kubernetes.io/<fact>."`
+	Rules        []ruleDoc         `yaml:"rules" doc:"Keys for some machines only. Rules apply in order, and the later wins."`
+	Checks       []checkDoc        `yaml:"checks" doc:"Health checks."`
+	NPDPlugins   []scalar          `yaml:"npdPlugins" doc:"node-problem-detector custom plugin files, to run as checks."`
+}
+
+type keysDoc struct {
+	Labels      map[string]scalar `yaml:"labels" doc:"Labels. A value may contain ${fact}."`
+	Annotations map[string]scalar `yaml:"annotations" doc:"Annotations. A value may contain ${fact}."`
+	Taints      []taintDoc        `yaml:"taints" doc:"Taints, as key=value:Effect or as a mapping. A value may contain ${fact}."`
+	Resources   map[string]scalar `yaml:"resources" doc:"Extended resources, in whole numbers. A value may contain ${fact}."`
+}
+
+type inventoryDoc struct {
+	Self       scalar `yaml:",short"`
+	File       scalar `yaml:"file" required:"true" doc:"The file. A relative path starts at the config file."`
+	HostColumn scalar `yaml:"hostColumn" doc:"The column of host names. The default is host."`
+}
+
+type ruleDoc struct {
+	Self    scalar   `yaml:",line"`
+	When    scalar   `yaml:"when" doc:"A label selector over facts."`
+	Hosts   []scalar `yaml:"hosts" doc:"Globs, one of which must match the Node's full or short name."`
+	keysDoc `yaml:",inline"`
+}
+
+type taintDoc struct {
+	Self   scalar `yaml:",short"`
+	Key    scalar `yaml:"key" required:"true" doc:"The taint's key."`
+	Value  scalar `yaml:"value" doc:"The taint's value."`
+	Effect scalar `yaml:"effect" enum:"NoSchedule,PreferNoSchedule,NoExecute" required:"true" doc:"The taint's effect."`
+}
+
+type checkDoc struct {
+	Self scalar `yaml:",line"`
+	Name scalar `yaml:"name" required:"true" doc:"Lower-case letters, digits and '-', 57 at most."`
+
+	Exec          []scalar     `yaml:"exec" doc:"Passes if this command, run without a shell, exits 0."`
+	HTTP          scalar       `yaml:"http" doc:"Passes if a GET of this URL answers 200 to 399."`
+	Insecure      scalar       `yaml:"insecureSkipVerify" type:"boolean" doc:"With http: accept any TLS certificate."`
+	TCP           scalar       `yaml:"tcp" doc:"Passes if this HOST:PORT accepts a connection."`
+	File          scalar       `yaml:"file" doc:"Passes if this path exists."`
+	MaxAge        scalar       `yaml:"maxAge" doc:"With file: it must have been modified within this long."`
+	DiskFree      diskFreeDoc  `yaml:"diskFree" doc:"Passes while a file system has room."`
+	NodeCondition conditionDoc `yaml:"nodeCondition" doc:"Passes while a condition that something else reports is healthy."`
+
+	Interval         scalar `yaml:"interval" doc:"How often to run. The default is 10s."`
+	Timeout          scalar `yaml:"timeout" doc:"How long a run may take before it fails. The default is 3s."`
+	FailureThreshold scalar `yaml:"failureThreshold" type:"integer" doc:"Failures in a row that make the check fail. The default is 3, or 1 for nodeCondition."`
+	SuccessThreshold scalar `yaml:"successThreshold" type:"integer" doc:"Successes in a row that make the check pass. The default is 2, or 1 for nodeCondition."`
+
+	Condition scalar   `yaml:"condition" doc:"A Node condition that is True while the check passes."`
+	Reason    scalar   `yaml:"reason" doc:"The condition's reason while the check fails. The default is <Name>Failed."`
+	Taint     taintDoc `yaml:"taint" doc:"A taint that is on while the check fails or, with gate, until it first passes."`
+	Required  scalar   `yaml:"required" type:"boolean" doc:"A standalone Node is not Ready while the check fails."`
+	Gate      scalar   `yaml:"gate" enum:"boot,once" doc:"Keep the taint on until the check passes: after each boot, or once in the Node's life."`
+	MaxNodes  scalar   `yaml:"maxNodes" doc:"The most Nodes that may carry the taint: a count, or a percentage of all Nodes."`
+	Per       scalar   `yaml:"per" doc:"With a count in maxNodes: a label key, each value of which has that count."`
+}
+
+type diskFreeDoc struct {
+	Self scalar `yaml:",line"`
+	Path scalar `yaml:"path" required:"true" doc:"Any path on the file system."`
+	Min  scalar `yaml:"min" required:"true" doc:"The least free space: a size such as 10Gi, or a percentage."`
+}
+
+type conditionDoc struct {
+	Self    scalar `yaml:",short"`
+	Type    scalar `yaml:"type" required:"true" doc:"The condition's type."`
+	Healthy scalar `yaml:"healthy" doc:"The status that passes. The default is True for Ready and False for any other."`
+}

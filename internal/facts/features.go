@@ -1,0 +1,114 @@
+package facts
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/internal/textfile"
+	"github.com/muster/muster/pkg/plan"
+)
+
+const maxFeatureFile = 64 << 10
+
+// ReadFeatures reads a directory of node-feature-discovery's feature files. It
+// returns a source for the directory and one for each file.
+func ReadFeatures(dir string, now time.Time) Set {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return Set{Feature: unread(Feature, err)}
+	}
+	listing := textfile.File{}
+	if info, err := os.Stat(dir); err == nil {
+		listing.Modified = info.ModTime()
+	}
+	set := Set{}
+	for _, entry := range entries {
+		name, path := Feature+"/"+entry.Name(), filepath.Join(dir, entry.Name())
+		if info, err := os.Stat(path); strings.HasPrefix(entry.Name(), ".") || err == nil && info.IsDir() {
+			continue
+		}
+		listing.Text = append(listing.Text, name+"\n"...)
+		if file, err := textfile.Read(path, maxFeatureFile); err != nil {
+			set[name] = unread(name, err)
+		} else {
+			set[name] = parseFeatures(entry.Name(), file, now)
+		}
+	}
+	set[Feature] = Source{Name: Feature, Version: VersionOf(listing)}
+	return set
+}
+
+func parseFeatures(name string, file textfile.File, now time.Time) Source {
+	s := Source{Name: Feature + "/" + name, Facts: map[string]Fact{}, Labels: map[string]Fact{}, Version: VersionOf(file)}
+	var (
+		expiry             time.Time
+		noLabel, noFeature bool
+	)
+	for i, line := range strings.Split(newlines.Replace(string(file.Text)), "\n") {
+		where := fmt.Sprintf("%s:%d", name, i+1)
+		line = strings.TrimSpace(line)
+		if comment, ok := strings.CutPrefix(line, "#"); ok {
+			switch directive, value, _ := strings.Cut(comment, "="); strings.ToLower(strings.TrimSpace(directive)) {
+			case "+no-label":
+				noLabel = true
+			case "+no-feature":
+				noFeature = true
+			case "+expiry-time":
+				if t, err := time.Parse(time.RFC3339, strings.TrimSpace(value)); err == nil {
+					expiry = t
+				} else {
+					s.Notes = append(s.Notes, fmt.Sprintf("%s: expiry-time %q is ignored; write it like 2030-01-31T12:00:00Z", where, value))
+				}
+			}
+			continue
+		}
+		if line == "" || !expiry.IsZero() && !expiry.After(now) {
+			continue
+		}
+		if !expiry.IsZero() && (s.Expires.IsZero() || expiry.Before(s.Expires)) {
+			s.Expires = expiry
+		}
+		if err := s.addFeature(line, where, noLabel, noFeature); err != nil {
+			s.Notes = append(s.Notes, fmt.Sprintf("%s: %q is left out: %v", where, line, err))
+		}
+		noLabel, noFeature = false, false
+	}
+	return s
+}
+
+var newlines = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+func (s *Source) addFeature(line, where string, noLabel, noFeature bool) error {
+	key, value, hasValue := strings.Cut(line, "=")
+	key, value = strings.TrimSpace(key), strings.TrimSpace(value)
+	if !hasValue {
+		value = "true"
+	}
+	label := key
+	if !strings.Contains(key, "/") {
+		label = LabelPrefix + key
+	}
+	if err := (plan.Key{Kind: plan.Label, Name: label}).Validate(""); err != nil {
+		return err
+	}
+	// Whoever can drop a file here must not be able to claim a role or a zone.
+	domain, _, _ := strings.Cut(label, "/")
+	under := func(parent string) bool { return strings.HasSuffix("."+domain, "."+parent) }
+	if !noLabel && under("kubernetes.io") && !under("feature.node.kubernetes.io") && !under("profile.node.kubernetes.io") {
+		return fmt.Errorf("a feature file cannot set labels under %s", domain)
+	}
+
+	fact := Fact{Value: value, Where: where}
+	if !noFeature {
+		s.Facts["feature-"+key] = fact
+	}
+	if noLabel {
+		delete(s.Labels, label)
+	} else {
+		s.Labels[label] = fact
+	}
+	return nil
+}

@@ -1,0 +1,165 @@
+package facts
+
+import (
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/muster/muster/internal/textfile"
+	"github.com/muster/muster/pkg/plan"
+)
+
+const (
+	maxInventory = 16 << 20
+	// A title and notes may stand above the header, for this many rows.
+	headerWithin = 50
+)
+
+// ErrNoRow means that the inventory is sound and does not list this host.
+var ErrNoRow = errors.New("no row for host")
+
+// ColumnName returns the name that a header cell has in facts.
+func ColumnName(cell string) string { return plan.LabelSafe(strings.ToLower(cell)) }
+
+// ReadInventory returns the facts in host's row of a CSV or TSV file.
+func ReadInventory(path, hostColumn, host string) Source {
+	file, err := textfile.Read(path, maxInventory)
+	if err != nil {
+		return unread(Inventory, err)
+	}
+	source := Source{Name: Inventory, Version: VersionOf(file)}
+	if source.Facts, err = parseInventory(file.Text, filepath.Base(path), ColumnName(hostColumn), host); err != nil {
+		source.Err, source.Invalid = fmt.Errorf("read %s: %w", path, err), !errors.Is(err, ErrNoRow)
+	}
+	return source
+}
+
+func parseInventory(text []byte, file, hostColumn, host string) (map[string]Fact, error) {
+	if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
+		return nil, errors.New(`it is not UTF-8 text; save it as "CSV UTF-8"`)
+	}
+	if bytes.IndexByte(text, '\n') < 0 { // as Excel for Mac saves it
+		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	}
+	t, err := findHeader(text, hostColumn)
+	if err != nil {
+		return nil, err
+	}
+	r, err := t.rowOf(host)
+	if err != nil {
+		return nil, err
+	}
+	facts := map[string]Fact{}
+	for i, cell := range r.cells[:min(len(r.cells), len(t.columns))] {
+		if cell = strings.TrimSpace(cell); cell != "" && t.columns[i] != "" {
+			facts["inventory-"+t.columns[i]] = Fact{Value: cell, Where: fmt.Sprintf("%s:%d", file, r.line)}
+		}
+	}
+	return facts, nil
+}
+
+type table struct {
+	rows    *csv.Reader // past the header
+	columns []string
+	host    int // which column
+	line    int // of the header
+}
+
+type row struct {
+	cells []string
+	line  int
+}
+
+// findHeader finds the separator and the header together: the header is the
+// first row that has the host column beside another, or else on its own.
+func findHeader(text []byte, hostColumn string) (*table, error) {
+	var best *table
+	for _, separator := range ",;\t|" {
+		t := headerWith(text, separator, hostColumn)
+		if t != nil && (best == nil || best.width() == 1 && t.width() > 1 || t.width() > 1 && t.line < best.line) {
+			best = t
+		}
+	}
+	if best == nil {
+		return nil, fmt.Errorf("no header row has a column %q; name the column of host names in hostColumn", hostColumn)
+	}
+	for i, name := range best.columns {
+		if first := slices.Index(best.columns, name); name != "" && first < i {
+			return nil, fmt.Errorf("line %d: columns %d and %d are both called %q", best.line, first+1, i+1, name)
+		}
+	}
+	return best, nil
+}
+
+func headerWith(text []byte, separator rune, hostColumn string) *table {
+	rows := csv.NewReader(bytes.NewReader(text))
+	rows.Comma, rows.FieldsPerRecord, rows.ReuseRecord = separator, -1, true
+	rows.TrimLeadingSpace = separator != '\t' // it would take empty cells for space
+	for range headerWithin {
+		cells, err := rows.Read()
+		if err != nil {
+			continue // a title need not be good CSV
+		}
+		t := &table{rows: rows}
+		for _, cell := range cells {
+			t.columns = append(t.columns, ColumnName(cell))
+		}
+		if t.host = slices.Index(t.columns, hostColumn); t.host >= 0 {
+			t.line, _ = rows.FieldPos(0)
+			return t
+		}
+	}
+	return nil
+}
+
+func (t *table) width() int { return len(t.columns) }
+
+// rowOf reads every row, so that a mistake is reported by the whole fleet and
+// by `muster validate`, and not only by the host it concerns.
+func (t *table) rowOf(host string) (row, error) {
+	var matches []row
+	lines := map[string]int{}
+	for {
+		cells, err := t.rows.Read()
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return row{}, err
+		}
+		if len(cells) <= t.host || strings.TrimSpace(cells[t.host]) == "" {
+			continue
+		}
+		line, _ := t.rows.FieldPos(0)
+		name := strings.TrimSuffix(strings.ToLower(strings.TrimSpace(cells[t.host])), ".")
+		if first, ok := lines[name]; ok {
+			return row{}, fmt.Errorf("line %d: host %q appears twice, here and on line %d", line, name, first)
+		}
+		lines[name] = line
+		if len(cells) > t.width() && strings.TrimSpace(strings.Join(cells[t.width():], "")) != "" {
+			return row{}, fmt.Errorf("line %d: more cells than the header's %d; put a cell that contains %q in double quotes", line, t.width(), t.rows.Comma)
+		}
+		if name == host || name == shortName(host) || shortName(name) == host {
+			matches = append(matches, row{slices.Clone(cells), line})
+		}
+	}
+	switch len(matches) {
+	case 0:
+		return row{}, fmt.Errorf("%w %q", ErrNoRow, host)
+	case 1:
+		return matches[0], nil
+	default:
+		a, b := matches[0].line, matches[1].line
+		return row{}, fmt.Errorf("line %d: host %q appears twice, by full or short name, here and on line %d", max(a, b), host, min(a, b))
+	}
+}
+
+func shortName(host string) string {
+	short, _, _ := strings.Cut(host, ".")
+	return short
+}

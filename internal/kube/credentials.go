@@ -1,0 +1,51 @@
+package kube
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// AgentConfig finds the agent's credentials: the given file, $KUBECONFIG or
+// the pod's own. It never falls back on ~/.kube/config, where trying the agent
+// on a laptop would register the laptop in production. It also returns the
+// file's path if there is just one.
+func AgentConfig(kubeconfig string) (config *rest.Config, path string, err error) {
+	paths := filepath.SplitList(os.Getenv(clientcmd.RecommendedConfigPathEnvVar))
+	if kubeconfig != "" {
+		paths = []string{kubeconfig}
+	}
+	if len(paths) == 0 {
+		config, err = rest.InClusterConfig()
+		if errors.Is(err, rest.ErrNotInCluster) {
+			err = errors.New("no credentials: give --kubeconfig, set KUBECONFIG, or run in a pod")
+		}
+		return config, "", err
+	}
+	if len(paths) == 1 {
+		path = paths[0]
+	}
+	config, err = load(&clientcmd.ClientConfigLoadingRules{ExplicitPath: path, Precedence: paths}, "")
+	return config, path, err
+}
+
+// AdminConfig finds credentials as kubectl does.
+func AdminConfig(kubeconfig, context string) (*rest.Config, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath, rules.MigrationRules = kubeconfig, nil
+	return load(rules, context)
+}
+
+func load(rules *clientcmd.ClientConfigLoadingRules, context string) (*rest.Config, error) {
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: context}).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no cluster is configured: give --kubeconfig or set KUBECONFIG")
+	} else if err != nil {
+		return nil, fmt.Errorf("read the kubeconfig: %w", err)
+	}
+	return config, nil
+}

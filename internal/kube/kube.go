@@ -1,0 +1,110 @@
+// Package kube is an API client for the few types that muster uses. The stock
+// clientset links every API group, which adds 12 MB to a binary on every node.
+package kube
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/gentype"
+	"k8s.io/client-go/rest"
+)
+
+// The typed clients, with the methods of their counterparts in a clientset.
+type (
+	Nodes           = gentype.ClientWithList[*corev1.Node, *corev1.NodeList]
+	Pods            = gentype.ClientWithList[*corev1.Pod, *corev1.PodList]
+	Leases          = gentype.ClientWithList[*coordinationv1.Lease, *coordinationv1.LeaseList]
+	Events          = gentype.Client[*corev1.Event]
+	ServiceAccounts = gentype.Client[*corev1.ServiceAccount]
+)
+
+// A Client talks to one API server over one connection.
+type Client struct {
+	// Host is the API server's URL.
+	Host string
+
+	http                     *http.Client
+	core, coordination, auth *rest.RESTClient
+	params                   runtime.ParameterCodec
+}
+
+// New returns a Client that has made no request yet.
+func New(config *rest.Config) (*Client, error) {
+	scheme := runtime.NewScheme()
+	scheme.AddKnownTypes(corev1.SchemeGroupVersion,
+		&corev1.Node{}, &corev1.NodeList{}, &corev1.Pod{}, &corev1.PodList{}, &corev1.Event{}, &corev1.ServiceAccount{})
+	scheme.AddKnownTypes(coordinationv1.SchemeGroupVersion, &coordinationv1.Lease{}, &coordinationv1.LeaseList{})
+	scheme.AddKnownTypes(authenticationv1.SchemeGroupVersion, &authenticationv1.TokenRequest{}, &authenticationv1.SelfSubjectReview{})
+
+	config = rest.CopyConfig(config)
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.ContentType = runtime.ContentTypeProtobuf
+	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	// Callers pace themselves. The default of 5 a second would only delay repairs.
+	config.QPS = -1
+	// A connection attempt made during an outage must not outlast it by much.
+	config.Dial = (&net.Dialer{Timeout: 3 * time.Second, KeepAlive: 30 * time.Second}).DialContext
+
+	httpClient, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("set up the API client: %w", err)
+	}
+	group := func(path string, version schema.GroupVersion) *rest.RESTClient {
+		metav1.AddToGroupVersion(scheme, version)
+		config := *config
+		config.APIPath, config.GroupVersion = path, &version
+		client, groupErr := rest.RESTClientForConfigAndClient(&config, httpClient)
+		err = errors.Join(err, groupErr)
+		return client
+	}
+	c := &Client{
+		Host:         config.Host,
+		http:         httpClient,
+		core:         group("/api", corev1.SchemeGroupVersion),
+		coordination: group("/apis", coordinationv1.SchemeGroupVersion),
+		auth:         group("/apis", authenticationv1.SchemeGroupVersion),
+		params:       runtime.NewParameterCodec(scheme),
+	}
+	if err != nil {
+		return nil, fmt.Errorf("set up the API client: %w", err)
+	}
+	return c, nil
+}
+
+func fresh[T any]() *T { return new(T) }
+
+// Nodes returns a client for Nodes.
+func (c *Client) Nodes() *Nodes {
+	return gentype.NewClientWithList("nodes", c.core, c.params, "", fresh[corev1.Node], fresh[corev1.NodeList])
+}
+
+// Pods returns a client for the Pods in a namespace, or in all if it is empty.
+func (c *Client) Pods(namespace string) *Pods {
+	return gentype.NewClientWithList("pods", c.core, c.params, namespace, fresh[corev1.Pod], fresh[corev1.PodList])
+}
+
+// Leases returns a client for the Leases in a namespace.
+func (c *Client) Leases(namespace string) *Leases {
+	return gentype.NewClientWithList("leases", c.coordination, c.params, namespace, fresh[coordinationv1.Lease], fresh[coordinationv1.LeaseList])
+}
+
+// Events returns a client for the namespace where Events about Nodes go.
+func (c *Client) Events() *Events {
+	return gentype.NewClient("events", c.core, c.params, metav1.NamespaceDefault, fresh[corev1.Event])
+}
+
+// ServiceAccounts returns a client for the ServiceAccounts in a namespace.
+func (c *Client) ServiceAccounts(namespace string) *ServiceAccounts {
+	return gentype.NewClient("serviceaccounts", c.core, c.params, namespace, fresh[corev1.ServiceAccount])
+}

@@ -19,8 +19,12 @@ import (
 	"github.com/muster/muster/pkg/register"
 )
 
-// ErrNoNode means that the Node does not exist and is not ours to create.
-var ErrNoNode = errors.New("the Node does not exist")
+var (
+	// ErrNoNode means that the Node does not exist and is not ours to create.
+	ErrNoNode = errors.New("the Node does not exist")
+	// ErrNotConnected means that the API server has not answered for the first time yet.
+	ErrNotConnected = errors.New("not connected yet")
+)
 
 // Nodes is the part of clientset.CoreV1().Nodes() that a Reconciler uses.
 type Nodes interface {
@@ -106,7 +110,7 @@ func (r *Reconciler) loop(ctx context.Context, sightings <-chan sighting) error 
 	var (
 		retry    backoff
 		due      <-chan time.Time
-		watchErr = errors.New("not connected yet")
+		watchErr = ErrNotConnected
 		failed   bool
 	)
 	for {

@@ -32,10 +32,10 @@ func split(spec string) corev1.Taint {
 // Validate reports why the API server would refuse t.
 func Validate(t corev1.Taint) error {
 	if problems := content.IsLabelKey(t.Key); len(problems) > 0 {
-		return fmt.Errorf("invalid key: %s", problems[0])
+		return invalid("key", problems)
 	}
 	if problems := content.IsLabelValue(t.Value); len(problems) > 0 {
-		return fmt.Errorf("invalid value: %s", problems[0])
+		return invalid("value", problems)
 	}
 	switch t.Effect {
 	case corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute:
@@ -45,6 +45,11 @@ func Validate(t corev1.Taint) error {
 	default:
 		return fmt.Errorf("unknown effect %q; use NoSchedule, PreferNoSchedule or NoExecute", t.Effect)
 	}
+}
+
+func invalid(what string, problems []string) error {
+	rule, _, _ := strings.Cut(problems[0], " (e.g.") // the rest is a regular expression
+	return fmt.Errorf("invalid %s: %s", what, rule)
 }
 
 // Find returns the taint in list that has t's key and effect.

@@ -68,7 +68,7 @@ func (c Change) String() string {
 	case Refused, Contested:
 		detail = string(c.Op)
 	}
-	line := fmt.Sprintf("%s %s  %s", sign, c.Kind, printable(c.Name))
+	line := fmt.Sprintf("%s %s  %s", sign, printable(string(c.Kind)), printable(c.Name))
 	for _, part := range []string{detail, printable(c.Why)} {
 		if part != "" {
 			line += "  " + part

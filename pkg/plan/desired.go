@@ -3,6 +3,7 @@ package plan
 import (
 	"path"
 	"strings"
+	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -59,11 +60,25 @@ func (d *Desired) Set(key Key, want Want) {
 }
 
 // Describe wants the Node's addresses and system info, which a Node with no
-// kubelet has nobody else to report.
+// kubelet has nobody else to report. The kubelet's version is left out, since
+// it is how everyone tells that a kubelet has come.
 func (d *Desired) Describe(addresses []corev1.NodeAddress, info corev1.NodeSystemInfo, why string) {
+	info.KubeletVersion = ""
 	d.addresses, d.info = addresses, info
 	d.Set(addressesField, Want{Value: addressesText(addresses), Why: why})
 	d.Set(infoField, Want{Value: infoText(info), Why: why})
+}
+
+// want returns what is wanted of key, as it will read back. JSON cannot carry
+// other text than UTF-8, so anything else would look like drift for ever.
+func (d *Desired) want(key Key) (Want, bool) {
+	want, ok := d.Keys[key]
+	for _, text := range []*string{&want.Value, &want.Reason, &want.Message, &want.Source} {
+		if !utf8.ValidString(*text) {
+			*text = strings.ToValidUTF8(*text, string(utf8.RuneError))
+		}
+	}
+	return want, ok
 }
 
 func (d *Desired) takesOver(key Key) bool {

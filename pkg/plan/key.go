@@ -125,20 +125,28 @@ func (k Key) Validate(value string) error {
 }
 
 func (k Key) validateResource(value string) error {
-	q, err := resource.ParseQuantity(value)
-	if err != nil || q.Sign() < 0 {
+	q, ok := quantity(value)
+	if !ok {
 		return fmt.Errorf("%q is not a quantity of zero or more", value)
-	}
-	if k.Kubelets() {
-		return nil
 	}
 	if strings.Contains(k.Name, corev1.ResourceDefaultNamespacePrefix) {
 		return errors.New("an extended resource cannot be under kubernetes.io")
 	}
-	if q.CmpInt64(q.Value()) != 0 {
+	if !k.Kubelets() && q.CmpInt64(q.Value()) != 0 {
 		return fmt.Errorf("%q is not a whole number", value)
 	}
 	return invalid("name", content.IsLabelKey(k.Name))
+}
+
+// Arithmetic on such a quantity takes hours, and a serial number can look like one.
+var hugeExponent = regexp.MustCompile(`[eE][-+]?[0-9]{3}`)
+
+func quantity(text string) (resource.Quantity, bool) {
+	if hugeExponent.MatchString(text) {
+		return resource.Quantity{}, false
+	}
+	q, err := resource.ParseQuantity(text)
+	return q, err == nil && q.Sign() >= 0
 }
 
 func invalid(what string, problems []string) error {

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/pkg/taint"
@@ -48,28 +47,40 @@ func (k Key) Value(node *corev1.Node) (string, bool) {
 	return "", false
 }
 
+// sameValue reports whether two values of k mean the same.
+func (k Key) sameValue(a, b string) bool {
+	if k.Kind != Resource {
+		return a == b
+	}
+	x, okX := quantity(a)
+	y, okY := quantity(b)
+	return okX && okY && x.Equal(y)
+}
+
 // matches reports whether k, which is on node with the given value, needs no write.
-func (k Key) matches(node *corev1.Node, value string, want Want, now time.Time) bool {
-	switch k.Kind {
-	case Condition:
+func (k Key) matches(node *corev1.Node, value string, d *Desired, want Want, now time.Time) bool {
+	switch {
+	case k.Kind == Condition:
 		c := node.Status.Conditions[k.conditionIndex(node)]
 		recent := now.Sub(c.LastHeartbeatTime.Time).Abs() < messageInterval
 		return value == want.Value && c.Reason == want.Reason && (c.Message == want.Message || recent)
-	case Resource:
-		q, err := resource.ParseQuantity(want.Value)
+	case k.Kind == Resource:
+		q, valid := quantity(want.Value)
 		for _, list := range resourceLists(node) {
-			if have, ok := (*list)[corev1.ResourceName(k.Name)]; !ok || have.Cmp(q) != 0 {
+			if have, ok := (*list)[corev1.ResourceName(k.Name)]; !ok || !have.Equal(q) {
 				return false
 			}
 		}
-		return err == nil
+		return valid
+	case k == addressesField:
+		return slices.Equal(node.Status.Addresses, d.addresses)
 	}
 	return value == want.Value
 }
 
 // set needs a want that has passed Validate.
 func (k Key) set(node *corev1.Node, d *Desired, now time.Time) {
-	want := d.Keys[k]
+	want, _ := d.want(k)
 	switch k.Kind {
 	case Label:
 		put(&node.Labels, k.Name, want.Value)
@@ -84,7 +95,7 @@ func (k Key) set(node *corev1.Node, d *Desired, now time.Time) {
 	case Condition:
 		k.setCondition(node, want, metav1.NewTime(now))
 	case Resource:
-		q, _ := resource.ParseQuantity(want.Value)
+		q, _ := quantity(want.Value)
 		for _, list := range resourceLists(node) {
 			put(list, corev1.ResourceName(k.Name), q)
 		}

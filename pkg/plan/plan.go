@@ -12,7 +12,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/validation"
 )
 
 // A Plan is the difference between one version of a Node and what is desired.
@@ -66,7 +65,7 @@ func Compute(node *corev1.Node, desired Desired, now time.Time) *Plan {
 
 // decide is the ownership table. It returns no Op for a key of no interest.
 func (p *Plan) decide(key Key) Change {
-	want, ok := p.desired.Keys[key]
+	want, ok := p.desired.want(key)
 	source, ours := p.record.Keys[key]
 	if !ok {
 		want = Want{State: Absent, Source: source, Why: "no longer wanted"}
@@ -93,7 +92,8 @@ func (p *Plan) decide(key Key) Change {
 }
 
 func (p *Plan) decidePresent(c *Change, want Want, ours, there bool) {
-	same := there && c.matches(p.node, c.From, want, p.now)
+	// A field is never missing, only empty, and empty may be what is wanted.
+	same := (there || c.Kind == Field) && c.matches(p.node, c.From, &p.desired, want, p.now)
 	switch {
 	case same && ours:
 		c.Op = InSync
@@ -107,7 +107,7 @@ func (p *Plan) decidePresent(c *Change, want Want, ours, there bool) {
 		if same {
 			c.Op = Claim
 		}
-	case same, c.Kind == Condition && c.From == c.To:
+	case c.sameValue(c.From, c.To):
 		c.Op, c.Why = Foreign, "set by someone else; list it in takeOver to own it"
 		return
 	default:
@@ -117,31 +117,6 @@ func (p *Plan) decidePresent(c *Change, want Want, ours, there bool) {
 	if err := c.Validate(want.Value); err != nil {
 		c.Op, c.Why = Refused, err.Error()
 	}
-}
-
-// refuseOverflow refuses the new keys as a whole if they cannot all fit, so
-// that which of them land does not depend on their names. Repairs, removals
-// and health go on.
-func (p *Plan) refuseOverflow() {
-	grows := func(c Change) bool {
-		_, ours := p.record.Keys[c.Key]
-		if c.Op == Remove || c.Op == Release || c.Kind == Taint || c.Kind == Condition || c.unrecorded() {
-			return false
-		}
-		return !ours || c.Kind == Annotation && len(c.To) > len(c.From)
-	}
-	if !slices.ContainsFunc(p.Changes, grows) || validation.ValidateAnnotationsSize(p.Apply(p.Changes).Annotations) == nil {
-		return
-	}
-	p.Problem = ErrTooLarge
-	for _, c := range p.Changes {
-		if grows(c) {
-			c.Op, c.Why = Refused, ErrTooLarge.Error()
-			p.Skipped = append(p.Skipped, c)
-		}
-	}
-	p.Changes = slices.DeleteFunc(p.Changes, grows)
-	slices.SortFunc(p.Skipped, func(a, b Change) int { return a.Compare(b.Key) })
 }
 
 // Owned returns how many keys the Node's record lists.

@@ -44,9 +44,13 @@ func Read(setting string) (textfile.File, error) {
 			return textfile.File{}, err
 		}
 		all.Modified = later(all.Modified, file.Modified)
-		if value := strings.TrimSpace(string(file.Text)); strings.ContainsAny(value, ";\r\n") {
+		switch value := strings.TrimSpace(string(file.Text)); {
+		case value == "":
+		case strings.ContainsAny(name, ":;\r\n"):
+			return textfile.File{}, fmt.Errorf("read %s: the file name %q cannot be a key; rename it", path, name)
+		case strings.ContainsAny(value, ";\r\n"):
 			return textfile.File{}, fmt.Errorf("read %s: it must hold one value, without ';' or a second line", filepath.Join(path, name))
-		} else if value != "" {
+		default:
 			all.Text = fmt.Appendf(all.Text, "%s:%s\n", name, value)
 		}
 	}

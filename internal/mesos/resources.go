@@ -32,12 +32,14 @@ func ParseResources(text string) (list corev1.ResourceList, notes []string, err 
 
 	thousandths := map[string]int64{} // Mesos' own precision, so sums are exact
 	for _, item := range items {
-		name, _, _ := strings.Cut(item.Name, "(") // the role
+		name, role, hasRole := strings.Cut(item.Name, "(")
 		name = strings.TrimSpace(name)
 		amount, err := strconv.ParseFloat(item.Value, 64)
 		switch _, core := coreResources[name]; {
-		case err != nil && !core:
-			notes = append(notes, fmt.Sprintf("resource %q is left out: only a number has an equivalent in Kubernetes", name))
+		case name == "" || hasRole && !strings.HasSuffix(role, ")"):
+			errs = append(errs, fmt.Errorf("resource %q is not name or name(role)", item.Name))
+		case errors.Is(err, strconv.ErrSyntax) && !core:
+			notes = append(notes, fmt.Sprintf("resource %q is left out: only a number has an equivalent in Kubernetes", item.Name))
 		case err != nil || math.IsNaN(amount) || amount < 0 || amount+float64(thousandths[name]/1000) > largest:
 			errs = append(errs, fmt.Errorf("resource %q: %q is not a number from 0 to %d", name, item.Value, int64(largest)))
 		default:

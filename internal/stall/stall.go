@@ -13,6 +13,9 @@ func NewGuard() Guard { return make(Guard, 1) }
 // Do returns what call returns, or false if ctx ends first. A call that is
 // given up on keeps the Guard until it returns.
 func Do[T any](ctx context.Context, g Guard, call func() T) (result T, ok bool) {
+	if ctx.Err() != nil {
+		return result, false
+	}
 	select {
 	case g <- struct{}{}:
 	case <-ctx.Done():

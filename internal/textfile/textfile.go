@@ -56,6 +56,10 @@ func Read(path string, limit int64) (File, error) {
 	if rest.N == 0 {
 		return fail(tooLarge)
 	}
+	// The time from before the read would make a file just truncated look settled.
+	if info, err = f.Stat(); err != nil {
+		return File{}, err
+	}
 	return File{text, info.ModTime()}, nil
 }
 

@@ -3,6 +3,7 @@ package rules
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -63,23 +64,47 @@ func (e *evaluation) checks() {
 		}
 	}
 	for key, all := range votes {
+		// The check that set a shared key may be in the unwritten half of the config.
+		if setter := e.setter(key); e.ConfigSettling && setter != "" && !slices.ContainsFunc(all, func(v vote) bool { return v.want.Source == setter }) {
+			all = append(all, vote{undecided, plan.Want{State: plan.Hold, Source: setter, Why: configChanged}})
+		}
 		// A healthy Ready is the Registrar's to describe.
 		if v := e.count(key, all); key != plan.Ready || v.weight != healthy {
 			e.desired.Set(key, v.want)
 		}
 	}
+	if _, voted := votes[plan.Ready]; !voted && e.ConfigSettling && e.setter(plan.Ready) != "" {
+		e.hold(plan.Ready, configChanged)
+	}
+}
+
+// setter returns the source that set a key on the Node, or "". Ready is never
+// recorded, but names the check that made it False.
+func (e *evaluation) setter(key plan.Key) string {
+	if key != plan.Ready {
+		return e.record.Keys[key]
+	}
+	for _, c := range e.Node.Status.Conditions {
+		if rest, ok := strings.CutPrefix(c.Message, "check "); ok && c.Type == corev1.NodeReady && c.Status == corev1.ConditionFalse {
+			name, _, _ := strings.Cut(rest, " ")
+			return CheckSource(name)
+		}
+	}
+	return ""
 }
 
 func (e *evaluation) count(key plan.Key, votes []vote) vote {
+	have, there := key.Value(e.Node)
 	best := 0
 	for i, v := range votes {
-		if v.weight > votes[best].weight {
+		// Of open gates, only one with the taint's value can lift another writer's.
+		lifts := v.weight == lifting && votes[best].weight == lifting && there && v.want.Value == have
+		if v.weight > votes[best].weight || lifts {
 			best = i
 		}
 	}
 	// After a restart, checks decide in any order. While the one that set the
 	// key may yet win again, a lesser one must not reword it.
-	have, there := key.Value(e.Node)
 	for i, v := range votes {
 		mayWin := i < best || votes[best].weight == unknown
 		sameVerdict := key.Kind == plan.Taint || have == votes[best].want.Value || votes[best].weight == unknown
@@ -127,7 +152,11 @@ func (e *evaluation) taintVote(c *config.Check, result check.Result, note *plan.
 	cast := func(w weight, state plan.State, why string) vote {
 		return vote{w, plan.Want{State: state, Value: c.Taint.Value, Why: why}}
 	}
-	switch {
+	switch before := e.record.Checks[c.Name]; {
+	case e.ConfigSettling && (before.Gate != "" && c.Gate == "" || before.Waiting && c.Budget == nil && result.State == check.Failing):
+		// The file may end, for now, just short of gate or maxNodes.
+		note.Waiting = before.Waiting
+		return cast(undecided, plan.Hold, configChanged)
 	case note.Gate == plan.GateOpen:
 		return cast(lifting, plan.Lift, "gate "+c.Name+" is open")
 	case note.Gate == plan.GateClosed:

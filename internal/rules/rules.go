@@ -72,7 +72,7 @@ type evaluation struct {
 // prepareCreation allows for a Node that has nothing yet: nothing on it can
 // flap, and it will have the standard labels.
 func (e *evaluation) prepareCreation() {
-	e.Facts = maps.Clone(e.Facts)
+	e.ConfigSettling, e.Facts = false, maps.Clone(e.Facts)
 	for name, source := range e.Facts {
 		source.Settling = false
 		e.Facts[name] = source

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -8,8 +9,8 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
+	"unicode"
 	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
@@ -66,7 +67,7 @@ func execute(ctx context.Context, command []string, withStderr bool) (string, er
 		return "", err
 	}
 	err := cmd.Wait()
-	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // what it left running, if anything
+	killLeftovers(cmd.Process.Pid)
 	if errors.Is(err, exec.ErrWaitDelay) {
 		err = nil
 	}
@@ -77,6 +78,10 @@ func execute(ctx context.Context, command []string, withStderr bool) (string, er
 type head []byte
 
 func (h *head) Write(p []byte) (int, error) {
-	*h = append(*h, p[:min(len(p), maxOutput+utf8.UTFMax-len(*h))]...)
+	kept := p
+	if len(*h) == 0 { // trimmed later, it would bring the raw cut inside the limit
+		kept = bytes.TrimLeftFunc(p, unicode.IsSpace)
+	}
+	*h = append(*h, kept[:min(len(kept), maxOutput+utf8.UTFMax-len(*h))]...)
 	return len(p), nil
 }

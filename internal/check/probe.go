@@ -114,7 +114,7 @@ func (p DiskFree) probe(context.Context, *corev1.Node) run {
 	if err := syscall.Statfs(p.Path, &fs); err != nil {
 		return failed(&os.PathError{Op: "statfs", Path: p.Path, Err: err})
 	}
-	free := float64(fs.Bavail) * float64(fs.Bsize)
+	free := float64(fs.Bavail) * blockSize(&fs)
 	percent := 100 * float64(fs.Bavail) / float64(max(fs.Blocks, 1))
 	return judge(free >= float64(p.Bytes) && percent >= p.Percent, "%s has %.1f GiB free (%.0f%%)", p.Path, free/(1<<30), percent)
 }

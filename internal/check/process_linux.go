@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 )
 
 func ownSession() *syscall.SysProcAttr {
@@ -44,20 +45,30 @@ func killSession(leader int) {
 	}
 }
 
+// killLeftovers kills what a probe that has exited left in its session. It
+// follows every run, so it reads no process's files.
+func killLeftovers(leader int) {
+	_ = syscall.Kill(-leader, syscall.SIGKILL)
+	all, _ := procfs.AllProcs()
+	for _, p := range all {
+		if session, err := unix.Getsid(p.PID); err == nil && session == leader {
+			_ = syscall.Kill(p.PID, syscall.SIGKILL)
+		}
+	}
+}
+
 // ReapOrphans does the duty of PID 1, if this is PID 1, until ctx ends.
 func ReapOrphans(ctx context.Context) {
-	if os.Getpid() != 1 {
-		return
+	if os.Getpid() == 1 {
+		reap(ctx)
 	}
+}
+
+func reap(ctx context.Context) {
 	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, syscall.SIGCHLD)
 	defer signal.Stop(exits)
 	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-exits:
-		}
 		all := processes()
 		// os/exec collects its own children at once. Reaping only what is
 		// still there a second later never takes an exit status from it.
@@ -67,9 +78,14 @@ func ReapOrphans(ctx context.Context) {
 		case <-time.After(time.Second):
 		}
 		for _, p := range all {
-			if p.State == "Z" && p.PPID == 1 {
+			if p.State == "Z" && p.PPID == os.Getpid() {
 				_, _ = syscall.Wait4(p.PID, nil, syscall.WNOHANG, nil)
 			}
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-exits:
 		}
 	}
 }

@@ -11,5 +11,7 @@ func ownSession() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: tru
 
 func killSession(leader int) { _ = syscall.Kill(-leader, syscall.SIGKILL) }
 
+func killLeftovers(leader int) { killSession(leader) }
+
 // ReapOrphans does nothing: muster is PID 1 only in a Linux container.
 func ReapOrphans(context.Context) {}

@@ -130,6 +130,9 @@ func (r *Runner) run(ctx context.Context, c *running) {
 }
 
 func (r *Runner) record(c *running, result run) {
+	if r.checks[c.spec.Name] != c {
+		return // a reload replaced it as this run ended
+	}
 	result.message = clip(result.message, maxOutput)
 	before := c.verdict.State
 	if c.verdict.add(result, c.spec); c.verdict.State != before {
@@ -142,9 +145,13 @@ func (r *Runner) record(c *running, result run) {
 func (r *Runner) Observe(ctx context.Context, node *corev1.Node) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	replaced := r.node != nil && node != nil && r.node.UID != node.UID
 	r.node = node
 	for _, c := range r.checks {
 		if probe, ok := c.spec.Probe.(NodeCondition); ok {
+			if replaced { // what was said of the old Node must not open the new one's gate
+				c.verdict = verdict{Result: Result{State: Undecided, Transitions: c.verdict.Transitions}}
+			}
 			if result := probe.probe(ctx, node); result.state != c.verdict.last {
 				r.record(c, result)
 			}

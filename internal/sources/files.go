@@ -2,8 +2,11 @@ package sources
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/muster/muster/internal/config"
@@ -51,7 +54,8 @@ func (f *files) read(ctx context.Context, force bool) Snapshot {
 		in := f.sources[name]
 		expiry := expires(in.result)
 		expired := !expiry.IsZero() && !time.Now().Before(expiry)
-		if in.refresh(ctx, []string{path}, options, force || expired, read) {
+		failed := slices.ContainsFunc(in.result.Sorted(), func(s facts.Source) bool { return unreached(s.Err) })
+		if in.refresh(ctx, []string{path}, options, force || expired || failed, read) {
 			maps.Copy(snapshot.Facts, in.result)
 		} else {
 			snapshot.Facts[name] = facts.Source{Name: name, Err: fmt.Errorf("read %s: %w", path, facts.ErrStuck)}
@@ -81,10 +85,17 @@ func (f *files) read(ctx context.Context, force bool) Snapshot {
 }
 
 func (f *files) readConfig(ctx context.Context, force bool) error {
-	answered := f.config.refresh(ctx, append([]string{f.flags.Config}, f.config.result.paths...), "", force, func() (l loaded) {
+	load := func() (l loaded) {
 		l.config, l.paths, l.err = config.Load(f.flags)
 		return l
-	})
+	}
+	// Only loading tells which files the config includes, and so what to watch.
+	answered := true
+	for again := true; again; force = false {
+		known := f.config.result.paths
+		answered = f.config.refresh(ctx, append([]string{f.flags.Config}, known...), "", force || unreached(f.config.result.err), load)
+		again = answered && !slices.Equal(known, f.config.result.paths)
+	}
 	result := f.config.result
 	if !answered {
 		result.err = fmt.Errorf("read %s: %w", f.flags.Config, facts.ErrStuck)
@@ -99,6 +110,13 @@ func (f *files) readConfig(ctx context.Context, force bool) error {
 	}
 	f.configSettle.observe(result.config.Version, !f.started)
 	return nil
+}
+
+// unreached reports whether a file gave no text. Such a read is tried again
+// although the file has not changed, since the fault may have been a passing one.
+func unreached(err error) bool {
+	_, ok := errors.AsType[*fs.PathError](err)
+	return ok
 }
 
 func (f *files) settle(set facts.Set) {

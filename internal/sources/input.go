@@ -67,10 +67,15 @@ func survey(paths []string, options string) (spots, string) {
 			continue
 		}
 		resolved := visit(path)
-		if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		info, err := os.Stat(path)
+		if err != nil {
 			continue
 		}
-		found[spot{dir: resolved}] = true
+		// A file is watched too: its directory hears nothing of a write that
+		// comes through a bind mount or another hard link.
+		if found[spot{dir: resolved}] = true; !info.IsDir() {
+			continue
+		}
 		entries, _ := os.ReadDir(path) // the read itself reports an error
 		for _, entry := range entries {
 			if !strings.HasPrefix(entry.Name(), ".") {

@@ -16,8 +16,8 @@ import (
 	"github.com/muster/muster/internal/stall"
 )
 
-// A spot is a name in a directory, or any name if it is empty. Directories are
-// watched and not files, since editors and ConfigMaps replace files.
+// A spot is a name in a directory, since editors and ConfigMaps replace files.
+// With no name it is dir itself, which may be a file, and all that is in it.
 type spot struct{ dir, name string }
 
 type spots map[spot]bool
@@ -56,6 +56,8 @@ type watcher struct {
 	guard  stall.Guard
 	spots  spots
 	failed string // the error last logged
+	// missed is set if a spot was gone just as it was to be watched.
+	missed bool
 }
 
 func newWatcher(log klog.Logger) *watcher { return &watcher{log: log, guard: stall.NewGuard()} }
@@ -67,7 +69,7 @@ func (w *watcher) close() {
 }
 
 func (w *watcher) watch(ctx context.Context, wanted spots) {
-	w.spots = wanted
+	w.spots, w.missed = wanted, false
 	if len(wanted) == 0 {
 		return
 	}
@@ -80,7 +82,9 @@ func (w *watcher) watch(ctx context.Context, wanted spots) {
 		defer cancel()
 		err, _ = stall.Do(ctx, w.guard, func() error { return setWatches(notify, wanted) })
 	}
-	if err != nil && err.Error() != w.failed {
+	if errors.Is(err, fs.ErrNotExist) {
+		w.missed = true
+	} else if err != nil && err.Error() != w.failed {
 		w.failed = err.Error()
 		w.log.Error(err, "Cannot watch for edits; they will take up to a minute, or send SIGHUP")
 	}
@@ -98,7 +102,7 @@ func setWatches(notify *fsnotify.Watcher, wanted spots) (failure error) {
 	}
 	// Adding again follows a directory that was replaced.
 	for dir := range dirs {
-		if err := notify.Add(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := notify.Add(dir); err != nil && !errors.Is(failure, fs.ErrNotExist) {
 			failure = err
 		}
 	}
@@ -111,6 +115,9 @@ func (w *watcher) wait(ctx context.Context, reload <-chan os.Signal, due time.Ti
 	var overflow <-chan error
 	if w.notify != nil {
 		events, overflow = w.notify.Events, w.notify.Errors
+	}
+	if w.missed { // it may be back, and nothing would tell
+		due = earlier(due, time.Now().Add(debounce))
 	}
 	for {
 		select {

@@ -1,6 +1,7 @@
 package facts
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -48,7 +49,11 @@ func (h *Host) devices(dir string, visit func(*device)) error {
 	names, err := h.list(dir)
 	for _, name := range names {
 		d := &device{host: h, dir: dir, name: name}
-		if visit(d); d.err == nil {
+		// These are links, which lead nowhere if only a part of /sys is mounted.
+		if _, d.err = os.Stat(h.path(dir, name)); d.err == nil {
+			visit(d)
+		}
+		if d.err == nil {
 			continue
 		}
 		if _, err := os.Lstat(h.path(dir, name)); !errors.Is(err, fs.ErrNotExist) { // else it was just unplugged
@@ -88,7 +93,8 @@ func (h *Host) usb(f found) error {
 		product, classes := d.need("idProduct"), []string{d.need("bDeviceClass")}
 		if classes[0] == "00" { // each interface has its own class
 			classes = nil
-			parts, _ := os.ReadDir(h.path(d.dir, d.name))
+			parts, err := os.ReadDir(h.path(d.dir, d.name))
+			d.err = cmp.Or(d.err, err)
 			for _, part := range parts {
 				if strings.Contains(part.Name(), ":") {
 					classes = append(classes, d.may(part.Name()+"/bInterfaceClass"))

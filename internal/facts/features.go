@@ -4,14 +4,22 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/muster/muster/internal/suggest"
 	"github.com/muster/muster/internal/textfile"
 	"github.com/muster/muster/pkg/plan"
 )
 
-const maxFeatureFile = 64 << 10
+const (
+	maxFeatureFile = 64 << 10
+	// A stray binary would otherwise fill the log.
+	maxNotes = 20
+)
+
+var directives = []string{"+expiry-time", "+no-feature", "+no-label"}
 
 // ReadFeatures reads a directory of node-feature-discovery's feature files. It
 // returns a source for the directory and one for each file.
@@ -44,37 +52,45 @@ func ReadFeatures(dir string, now time.Time) Set {
 func parseFeatures(name string, file textfile.File, now time.Time) Source {
 	s := Source{Name: Feature + "/" + name, Facts: map[string]Fact{}, Labels: map[string]Fact{}, Version: VersionOf(file)}
 	var (
-		expiry             time.Time
+		expiry             *time.Time
 		noLabel, noFeature bool
 	)
 	for i, line := range strings.Split(newlines.Replace(string(file.Text)), "\n") {
 		where := fmt.Sprintf("%s:%d", name, i+1)
 		line = strings.TrimSpace(line)
 		if comment, ok := strings.CutPrefix(line, "#"); ok {
-			switch directive, value, _ := strings.Cut(comment, "="); strings.ToLower(strings.TrimSpace(directive)) {
+			directive, value, _ := strings.Cut(comment, "=")
+			switch directive = strings.ToLower(strings.TrimSpace(directive)); directive {
 			case "+no-label":
 				noLabel = true
 			case "+no-feature":
 				noFeature = true
 			case "+expiry-time":
 				if t, err := time.Parse(time.RFC3339, strings.TrimSpace(value)); err == nil {
-					expiry = t
+					expiry = &t
 				} else {
 					s.Notes = append(s.Notes, fmt.Sprintf("%s: expiry-time %q is ignored; write it like 2030-01-31T12:00:00Z", where, value))
+				}
+			default:
+				if strings.HasPrefix(directive, "+") {
+					s.Notes = append(s.Notes, fmt.Sprintf("%s: unknown directive %q is ignored; %s", where, directive, suggest.Hint(directive, directives)))
 				}
 			}
 			continue
 		}
-		if line == "" || !expiry.IsZero() && !expiry.After(now) {
+		if line == "" || expiry != nil && !expiry.After(now) {
 			continue
 		}
-		if !expiry.IsZero() && (s.Expires.IsZero() || expiry.Before(s.Expires)) {
-			s.Expires = expiry
+		if expiry != nil && (s.Expires.IsZero() || expiry.Before(s.Expires)) {
+			s.Expires = *expiry
 		}
 		if err := s.addFeature(line, where, noLabel, noFeature); err != nil {
 			s.Notes = append(s.Notes, fmt.Sprintf("%s: %q is left out: %v", where, line, err))
 		}
 		noLabel, noFeature = false, false
+	}
+	if more := len(s.Notes) - maxNotes; more > 0 {
+		s.Notes = append(slices.Clone(s.Notes[:maxNotes]), fmt.Sprintf("%s: %d more lines are ignored", name, more))
 	}
 	return s
 }
@@ -102,7 +118,9 @@ func (s *Source) addFeature(line, where string, noLabel, noFeature bool) error {
 	}
 
 	fact := Fact{Value: value, Where: where}
-	if !noFeature {
+	if noFeature {
+		delete(s.Facts, "feature-"+key)
+	} else {
 		s.Facts["feature-"+key] = fact
 	}
 	if noLabel {

@@ -2,6 +2,7 @@ package facts
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -44,14 +45,17 @@ func parseInventory(text []byte, file, hostColumn, host string) (map[string]Fact
 	if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
 		return nil, errors.New(`it is not UTF-8 text; save it as "CSV UTF-8"`)
 	}
-	if bytes.IndexByte(text, '\n') < 0 { // as Excel for Mac saves it
-		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	// Excel for Mac ends rows with a lone CR. The text is too large to copy.
+	for i, b := range text {
+		if b == '\r' && !bytes.HasPrefix(text[i+1:], []byte("\n")) {
+			text[i] = '\n'
+		}
 	}
 	t, err := findHeader(text, hostColumn)
 	if err != nil {
 		return nil, err
 	}
-	r, err := t.rowOf(host)
+	r, err := t.rowOf(hostName(host))
 	if err != nil {
 		return nil, err
 	}
@@ -79,38 +83,46 @@ type row struct {
 // findHeader finds the separator and the header together: the header is the
 // first row that has the host column beside another, or else on its own.
 func findHeader(text []byte, hostColumn string) (*table, error) {
-	var best *table
-	for _, separator := range ",;\t|" {
-		t := headerWith(text, separator, hostColumn)
-		if t != nil && (best == nil || best.width() == 1 && t.width() > 1 || t.width() > 1 && t.line < best.line) {
-			best = t
+	var candidates []*table
+	for least := 2; least > 0 && len(candidates) == 0; least-- {
+		for _, separator := range ",;\t|" {
+			if t := headerWith(text, separator, hostColumn, least); t != nil {
+				candidates = append(candidates, t)
+			}
 		}
 	}
-	if best == nil {
+	if len(candidates) == 0 {
 		return nil, fmt.Errorf("no header row has a column %q; name the column of host names in hostColumn", hostColumn)
 	}
+	best := slices.MinFunc(candidates, func(a, b *table) int { return cmp.Or(a.line-b.line, b.width()-a.width()) })
+	first := map[string]int{}
 	for i, name := range best.columns {
-		if first := slices.Index(best.columns, name); name != "" && first < i {
-			return nil, fmt.Errorf("line %d: columns %d and %d are both called %q", best.line, first+1, i+1, name)
+		if name != "" && first[name] > 0 {
+			return nil, fmt.Errorf("line %d: columns %d and %d are both called %q", best.line, first[name], i+1, name)
 		}
+		first[name] = i + 1
 	}
 	return best, nil
 }
 
-func headerWith(text []byte, separator rune, hostColumn string) *table {
+// headerWith looks for a row with hostColumn and at least so many named columns.
+func headerWith(text []byte, separator rune, hostColumn string, least int) *table {
 	rows := csv.NewReader(bytes.NewReader(text))
 	rows.Comma, rows.FieldsPerRecord, rows.ReuseRecord = separator, -1, true
 	rows.TrimLeadingSpace = separator != '\t' // it would take empty cells for space
+	rows.LazyQuotes = separator == '\t'       // not every spreadsheet quotes the cells of a TSV
 	for range headerWithin {
 		cells, err := rows.Read()
 		if err != nil {
 			continue // a title need not be good CSV
 		}
-		t := &table{rows: rows}
-		for _, cell := range cells {
-			t.columns = append(t.columns, ColumnName(cell))
+		t, named := &table{rows: rows}, 0
+		for i, cell := range cells {
+			if t.columns = append(t.columns, ColumnName(cell)); t.columns[i] != "" {
+				named++
+			}
 		}
-		if t.host = slices.Index(t.columns, hostColumn); t.host >= 0 {
+		if t.host = slices.Index(t.columns, hostColumn); t.host >= 0 && named >= least {
 			t.line, _ = rows.FieldPos(0)
 			return t
 		}
@@ -132,15 +144,18 @@ func (t *table) rowOf(host string) (row, error) {
 		} else if err != nil {
 			return row{}, err
 		}
+		line, _ := t.rows.FieldPos(0)
+		if t.rows.LazyQuotes && slices.ContainsFunc(cells, swallowedRow) {
+			return row{}, fmt.Errorf("line %d: a cell opens a double quote and does not close it", line)
+		}
 		if len(cells) <= t.host || strings.TrimSpace(cells[t.host]) == "" {
 			continue
 		}
-		line, _ := t.rows.FieldPos(0)
-		name := strings.TrimSuffix(strings.ToLower(strings.TrimSpace(cells[t.host])), ".")
+		name := hostName(cells[t.host])
 		if first, ok := lines[name]; ok {
 			return row{}, fmt.Errorf("line %d: host %q appears twice, here and on line %d", line, name, first)
 		}
-		lines[name] = line
+		lines[strings.Clone(name)] = line // or it would hold on to every row
 		if len(cells) > t.width() && strings.TrimSpace(strings.Join(cells[t.width():], "")) != "" {
 			return row{}, fmt.Errorf("line %d: more cells than the header's %d; put a cell that contains %q in double quotes", line, t.width(), t.rows.Comma)
 		}
@@ -157,6 +172,14 @@ func (t *table) rowOf(host string) (row, error) {
 		a, b := matches[0].line, matches[1].line
 		return row{}, fmt.Errorf("line %d: host %q appears twice, by full or short name, here and on line %d", max(a, b), host, min(a, b))
 	}
+}
+
+func swallowedRow(cell string) bool {
+	return strings.Contains(cell, "\n") && strings.Contains(cell, "\t")
+}
+
+func hostName(cell string) string {
+	return strings.TrimSuffix(strings.ToLower(strings.TrimSpace(cell)), ".")
 }
 
 func shortName(host string) string {

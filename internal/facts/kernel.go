@@ -2,6 +2,7 @@ package facts
 
 import (
 	"bufio"
+	"cmp"
 	"compress/gzip"
 	"errors"
 	"fmt"
@@ -60,7 +61,7 @@ func (h *Host) kernelConfig() (found, error) {
 		"usr/lib/modules/" + release + "/config", "lib/modules/" + release + "/config",
 		"usr/lib/ostree-boot/config-" + release, "usr/lib/kernel/config-" + release,
 	} {
-		path = h.path(path)
+		path = h.path(h.follow(path))
 		info, err := os.Stat(path)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
@@ -103,6 +104,9 @@ func readKernelConfig(path string) (found, error) {
 			value = "true"
 		}
 		f["kernel-config."+name] = Fact{Value: strings.Clone(strings.Trim(value, `"`)), Hidden: !slices.Contains(publishedOptions, name)}
+	}
+	if len(f) == 0 {
+		return nil, cmp.Or(lines.Err(), errors.New("it sets no option"))
 	}
 	return f, lines.Err()
 }

@@ -15,7 +15,9 @@ func (h *Host) identity(f found) error {
 	return nil
 }
 
-func (h *Host) machineID(f found) error { return h.id(f, "host-machine_id", "etc/machine-id") }
+func (h *Host) machineID(f found) error {
+	return h.id(f, "host-machine_id", h.follow("etc/machine-id"))
+}
 
 func (h *Host) bootID(f found) error {
 	return h.id(f, "host-boot_id", "proc/sys/kernel/random/boot_id")
@@ -31,9 +33,9 @@ func (h *Host) id(f found, fact, path string) error {
 }
 
 func (h *Host) osRelease(f found) error {
-	text, err := h.text("etc/os-release")
+	text, err := h.text(h.follow("etc/os-release"))
 	if errors.Is(err, fs.ErrNotExist) {
-		text, err = h.text("usr/lib/os-release")
+		text, err = h.text(h.follow("usr/lib/os-release"))
 	}
 	const prefix = "system-os_release."
 	fields(text, "=", func(name, value string) {

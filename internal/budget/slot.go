@@ -99,17 +99,27 @@ func List(ctx context.Context, leases *kube.Leases, node string) ([]Slot, error)
 	if node != "" {
 		selector = holderLabel + "=" + plan.LabelSafe(node)
 	}
-	list, err := leases.List(ctx, metav1.ListOptions{LabelSelector: selector})
-	if err != nil {
-		return nil, fmt.Errorf("list budget slots: %w", err)
-	}
 	var slots []Slot
-	for i := range list.Items {
-		if slot := slotOf(&list.Items[i]); node == "" || slot.Node == node {
-			slots = append(slots, slot)
+	for opts := (metav1.ListOptions{LabelSelector: selector, Limit: 500}); ; {
+		list, err := leases.List(ctx, opts)
+		if err != nil {
+			return nil, fmt.Errorf("list budget slots: %w", err)
+		}
+		for i := range list.Items {
+			if slot := slotOf(&list.Items[i]); node == "" || slot.Node == node {
+				slots = append(slots, slot)
+			}
+		}
+		if opts.Continue = list.Continue; opts.Continue == "" {
+			return slots, nil
 		}
 	}
-	return slots, nil
+}
+
+// DryRun reports why node could not take a slot. It takes none.
+func DryRun(ctx context.Context, leases *kube.Leases, node *corev1.Node) error {
+	_, err := leases.Create(ctx, Request{Check: "dry-run"}.lease(0, node, ""), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	return err
 }
 
 // Free gives a slot up, unless it has since passed to another Node.

@@ -31,7 +31,7 @@ func Enroll(ctx context.Context, client *kube.Client, cluster *rest.Config, node
 	if installed, err := client.PolicyInstalled(ctx); err != nil {
 		return time.Time{}, fmt.Errorf("look for the admission policy: %w", err)
 	} else if !installed {
-		return time.Time{}, errors.New("the admission policy is not installed, so this credential could write every Node; run `kubectl apply -k manifests/hosts` first")
+		return time.Time{}, errors.New("the admission policy is not installed, so this credential could write every Node; run `kubectl apply -k manifests/access` first")
 	}
 	cluster = rest.CopyConfig(cluster)
 	if err := rest.LoadTLSFiles(cluster); err != nil {
@@ -40,7 +40,7 @@ func Enroll(ctx context.Context, client *kube.Client, cluster *rest.Config, node
 	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: node}, AutomountServiceAccountToken: new(false)}
 	_, err := client.ServiceAccounts(Namespace).Create(ctx, account, metav1.CreateOptions{})
 	if apierrors.IsNotFound(err) {
-		return time.Time{}, fmt.Errorf("%w; run `kubectl apply -k manifests/hosts` first", err)
+		return time.Time{}, fmt.Errorf("%w; run `kubectl apply -k manifests/access` first", err)
 	} else if err != nil && !apierrors.IsAlreadyExists(err) {
 		return time.Time{}, fmt.Errorf("create the ServiceAccount: %w", err)
 	}

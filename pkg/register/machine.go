@@ -10,6 +10,9 @@ import (
 	"github.com/muster/muster/pkg/plan"
 )
 
+// ReadyReason is the reason of a standalone Node's Ready condition while it is True.
+const ReadyReason = "MusterReady"
+
 const source = "standalone"
 
 // A Machine is what a Node with no kubelet says about its host.
@@ -45,7 +48,7 @@ func (m Machine) Describe(d *plan.Desired, node *corev1.Node) {
 	// With no kube-proxy here, a load balancer would send traffic to nothing.
 	offer(plan.Label, corev1.LabelNodeExcludeBalancers, plan.Want{})
 	offer(plan.Condition, plan.Ready.Name, plan.Want{
-		Value: string(corev1.ConditionTrue), Reason: "MusterReady", Message: "muster is reporting for this machine",
+		Value: string(corev1.ConditionTrue), Reason: ReadyReason, Message: "muster is reporting for this machine",
 	})
 	if node.UID == "" {
 		offer(plan.Annotation, plan.AttachDetach.Name, plan.Want{Value: "true"})

@@ -1,0 +1,38 @@
+package main
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/internal/fleet"
+)
+
+func addCompletion(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	cmd, _, _ := root.Find([]string{"completion"}) // just added
+	cmd.Example = `  source <(muster completion bash)
+  muster completion zsh > "${fpath[1]}/_muster"`
+}
+
+func (f *fleetFlags) completeNodes(cmd *cobra.Command, given []string, prefix string) (names []string, _ cobra.ShellCompDirective) {
+	client, err := f.client()
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveError
+	}
+	ctx, cancel := context.WithTimeout(cmd.Context(), 5*time.Second)
+	defer cancel()
+	nodes, err := fleet.Select(ctx, client, fleet.Selection{})
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveError
+	}
+	for _, node := range nodes {
+		if strings.HasPrefix(node.Name, prefix) && !slices.Contains(given, node.Name) {
+			names = append(names, node.Name)
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/internal/agent"
+	"github.com/muster/muster/pkg/plan"
+)
+
+func newPlan() *cobra.Command {
+	var (
+		node    nodeFlags
+		cluster clusterFlags
+		offline bool
+	)
+	cmd := &cobra.Command{
+		Use:   "plan",
+		Short: "Show what run would change, and why",
+		Long: `Show what run would change, and why. It runs each probe once, writes nothing,
+and takes every budget to have room. It exits 2 if there are changes.
+
+Signs: + add, ~ change, - remove, = already so, ? held, ! not written.`,
+		Example: `  muster plan --config muster.yaml
+  muster plan --offline --config muster.yaml --hostname-override gpu-07 -o json`,
+		Args: cobra.NoArgs,
+	}
+	node.bind(cmd)
+	cluster.bind(cmd)
+	cmd.Flags().BoolVar(&offline, "offline", false, "plan for a new Node, with no cluster")
+	output := bindOutput(cmd)
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		opts, err := node.open(cmd.Context(), cmd)
+		if err != nil {
+			return err
+		}
+		if !offline {
+			if opts.Cluster, err = cluster.config(); err != nil {
+				return fmt.Errorf("%w; or plan with --offline", err)
+			}
+		}
+		a, err := agent.New(opts)
+		if err != nil {
+			return err
+		}
+		p, creates, err := a.Plan(cmd.Context())
+		if err != nil {
+			return err
+		}
+		warnOfSources(cmd, opts.Sources.Snapshot())
+		if err := printPlan(cmd, p, creates, output.json()); err != nil {
+			return err
+		}
+		if err := opts.Sources.Snapshot().Invalid(); err != nil || len(p.Changes) == 0 {
+			return err
+		}
+		return errNo
+	}
+	return cmd
+}
+
+func printPlan(cmd *cobra.Command, p *plan.Plan, creates, asJSON bool) error {
+	if p.Problem != nil {
+		warn(cmd, p.Problem.Error())
+	}
+	node := p.Apply(p.Changes)
+	if asJSON {
+		node.TypeMeta, node.ManagedFields = metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}, nil
+		return printJSON(cmd, struct {
+			Node    *corev1.Node  `json:"node"`
+			Creates bool          `json:"creates"`
+			Changes []plan.Change `json:"changes"`
+			Skipped []plan.Change `json:"skipped"`
+		}{node, creates, append([]plan.Change{}, p.Changes...), append([]plan.Change{}, p.Skipped...)})
+	}
+	for _, c := range slices.Concat(p.Changes, p.Skipped) {
+		fmt.Fprintln(cmd.OutOrStdout(), c)
+	}
+	switch {
+	case creates:
+		cmd.PrintErrf("Node %s would be created.\n", node.Name)
+	case len(p.Changes) == 0:
+		cmd.PrintErrf("Node %s needs no change.\n", node.Name)
+	default:
+		cmd.PrintErrf("Node %s would be changed.\n", node.Name)
+	}
+	return nil
+}

@@ -1,0 +1,120 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"runtime"
+	"syscall"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/klog/v2"
+	"k8s.io/klog/v2/textlogger"
+
+	"github.com/muster/muster/internal/agent"
+	"github.com/muster/muster/internal/check"
+	"github.com/muster/muster/internal/facts"
+	"github.com/muster/muster/internal/kube"
+)
+
+type runFlags struct {
+	nodeFlags
+	kubeconfig, listen, namespace string
+	once                          bool
+	verbosity                     int
+	logFormat                     *choice
+}
+
+func newRun() *cobra.Command {
+	var f runFlags
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Run the agent",
+		Long: `Run the agent: create or adopt this machine's Node, and keep it as configured.
+Files are reloaded when they change, and on SIGHUP. Stopping removes nothing.`,
+		Example: `  muster run --kubeconfig /var/lib/muster/kubeconfig --config /etc/muster/config.yaml
+  muster run --once --attributes 'rack:r12;gen:2024' --node-taints dedicated=db:NoSchedule`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
+	}
+	f.bind(cmd)
+	bindNamespace(cmd, &f.namespace)
+	flags := cmd.Flags()
+	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig `file` (default $KUBECONFIG, else the pod's credentials; never ~/.kube/config)")
+	flags.StringVar(&f.listen, "listen", defaultAddress, "the `host:port` for metrics, health and status; empty turns them off")
+	flags.BoolVar(&f.once, "once", false, "run each probe once, make the Node right, and exit")
+	flags.IntVarP(&f.verbosity, "v", "v", 0, "log `level`: 2 adds held keys, 6 adds API requests")
+	f.logFormat = bindChoice(cmd, "logging-format", "", "the log's format", "text", "json")
+	return cmd
+}
+
+func (f *runFlags) run(cmd *cobra.Command) error {
+	// Each processor costs memory, and there is little to do in parallel.
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(min(2, runtime.GOMAXPROCS(0)))
+	}
+	reload := make(chan os.Signal, 1)
+	signal.Notify(reload, syscall.SIGHUP)
+	log := f.logger(cmd.ErrOrStderr())
+	klog.SetLoggerWithOptions(log, klog.ContextualLogger(true))
+	ctx := klog.NewContext(cmd.Context(), log)
+
+	opts, err := f.open(ctx, cmd)
+	if err == nil && f.once {
+		err = opts.Sources.Snapshot().Invalid(facts.Attribute, facts.Inventory)
+	} else if err == nil {
+		// A fleet's shared inventory must not stop its checks; its keys are held.
+		err = opts.Sources.Snapshot().Invalid(facts.Attribute)
+	}
+	var clusterErr error
+	opts.Cluster, opts.Kubeconfig, clusterErr = kube.AgentConfig(f.kubeconfig)
+	if err := errors.Join(err, clusterErr); err != nil {
+		return err
+	}
+	opts.Namespace, opts.Log = f.namespace, log
+	a, err := agent.New(opts)
+	if err != nil {
+		return err
+	}
+	if f.once {
+		return a.Once(ctx)
+	}
+
+	group, ctx := errgroup.WithContext(ctx)
+	if f.listen != "" {
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", f.listen)
+		if err != nil {
+			return fmt.Errorf("%w; give another --listen, or an empty one for none", err)
+		}
+		log.Info("Listening", "address", listener.Addr().String())
+		group.Go(func() error { return a.Serve(ctx, listener) })
+	}
+	for _, work := range []func(context.Context){
+		check.ReapOrphans,
+		func(ctx context.Context) { opts.Sources.Run(ctx, reload) },
+		func(ctx context.Context) { notifySystemd(ctx, a.Healthy) },
+	} {
+		group.Go(func() error {
+			work(ctx)
+			return nil
+		})
+	}
+	group.Go(func() error { return a.Run(ctx) })
+	return group.Wait()
+}
+
+func (f *runFlags) logger(w io.Writer) klog.Logger {
+	// From level 8 client-go logs bodies, and a renewed token is one.
+	level := min(f.verbosity, 7)
+	if f.logFormat.json() {
+		return logr.FromSlogHandler(slog.NewJSONHandler(w, &slog.HandlerOptions{Level: slog.Level(-level)}))
+	}
+	return textlogger.NewLogger(textlogger.NewConfig(textlogger.Verbosity(level), textlogger.Output(w)))
+}

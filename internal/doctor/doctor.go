@@ -1,0 +1,138 @@
+// Package doctor examines an installation and says how to fix what it finds.
+// It writes nothing: every write that it tries is a dry run.
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilversion "k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/muster/muster/internal/enroll"
+	"github.com/muster/muster/internal/fleet"
+	"github.com/muster/muster/internal/kube"
+)
+
+const (
+	oldestKubernetes = "1.30"
+	// The server's clock is read to the second.
+	maxSkew        = 5 * time.Second
+	requestTimeout = 10 * time.Second
+)
+
+// Status is how bad a finding is.
+type Status string
+
+// The statuses. Only a Problem makes the installation wrong.
+const (
+	OK      Status = "ok"
+	Warning Status = "warning"
+	Problem Status = "problem"
+)
+
+// A Finding is the result of one check.
+type Finding struct {
+	Check  string `json:"check"`
+	Status Status `json:"status"`
+	Detail string `json:"detail"`
+	Fix    string `json:"fix,omitempty"`
+}
+
+// An Exam is one look at a cluster from one machine.
+type Exam struct {
+	Client *kube.Client
+	// Credential is nil unless Client is an enrolled host's.
+	Credential *enroll.Credential
+	// Name is this machine's Node name, and HostRoot its root directory.
+	Name, HostRoot string
+	Nodes          fleet.Selection
+	// Namespace is where budget slots live.
+	Namespace string
+}
+
+// Cluster checks everything that needs the API server.
+func (e Exam) Cluster(ctx context.Context) []Finding {
+	findings, user, ok := e.server(ctx)
+	if !ok {
+		return findings
+	}
+	own, confined := confinedTo(user)
+	nodes, err := fleet.Select(ctx, e.Client, e.Nodes)
+	if apierrors.IsForbidden(err) && confined && len(e.Nodes.Names) == 0 {
+		// A kubelet's credentials see one Node, which may not exist yet.
+		nodes, _ = fleet.Select(ctx, e.Client, fleet.Selection{Names: []string{own}})
+	} else if err != nil {
+		return append(findings, Finding{"nodes", Problem, err.Error(), "check the names, and that these credentials may list Nodes"})
+	}
+	named := func(name string) *corev1.Node {
+		if i := slices.IndexFunc(nodes, func(n *corev1.Node) bool { return n.Name == name }); i >= 0 {
+			return nodes[i]
+		}
+		return nil
+	}
+	name := cmp.Or(own, e.Name)
+	subject := named(name)
+	if subject == nil && len(nodes) > 0 && (!confined || len(e.Nodes.Names) > 0) {
+		subject = nodes[0]
+	}
+	findings = append(findings, e.writes(ctx, name, subject)...)
+	findings = append(findings, e.policy(ctx, user, subject))
+	if node := named(e.Name); node != nil {
+		findings = append(findings, kubeletFlags(e.HostRoot, node)...)
+	}
+	return append(findings, deadTaints(nodes)...)
+}
+
+func (e Exam) server(ctx context.Context) (findings []Finding, user authenticationv1.UserInfo, ok bool) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	user, identityErr := e.Client.Identity(ctx)
+	if apierrors.IsUnauthorized(identityErr) {
+		return []Finding{
+			{"server", OK, e.Client.Host + " answers", ""},
+			{"identity", Problem, e.Credential.Explain(identityErr).Error(), "get new credentials"},
+		}, user, false
+	}
+	info, serverTime, err := e.Client.Version(ctx)
+	if err != nil {
+		return []Finding{{"server", Problem, err.Error(), "check the kubeconfig's server and certificate authority, and the network"}}, user, false
+	}
+	skew := time.Since(serverTime).Truncate(time.Second)
+
+	server := Finding{"server", OK, e.Client.Host + " runs Kubernetes " + info.GitVersion, ""}
+	if v, err := utilversion.ParseGeneric(info.GitVersion); err != nil || v.LessThan(utilversion.MustParseGeneric(oldestKubernetes)) {
+		server.Status, server.Fix = Problem, "upgrade to "+oldestKubernetes+" or later; an older cluster cannot confine an agent to its own Node"
+	}
+	clock := Finding{"clock", OK, fmt.Sprintf("within %v of the server's", maxSkew), ""}
+	if skew.Abs() > maxSkew {
+		clock = Finding{"clock", Warning, fmt.Sprintf("differs from the server's by %v", skew), "run NTP here and on the control plane"}
+	}
+	identity := Finding{"identity", OK, user.Username, ""}
+	if identityErr != nil {
+		identity = Finding{"identity", Warning, identityErr.Error(), "allow these credentials to create SelfSubjectReviews, as clusters do by default"}
+	}
+	return []Finding{server, clock, identity}, user, true
+}
+
+const kubeletUser = "system:node:"
+
+// confinedTo returns the one Node that a user speaks for, if it is that kind.
+func confinedTo(user authenticationv1.UserInfo) (string, bool) {
+	if node, ok := strings.CutPrefix(user.Username, kubeletUser); ok {
+		return node, true
+	}
+	if node, ok := enroll.NodeOf(user.Username); ok {
+		return node, true
+	}
+	if nodes := user.Extra["authentication.kubernetes.io/node-name"]; len(nodes) == 1 {
+		return nodes[0], true
+	}
+	return "", false
+}

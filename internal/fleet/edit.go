@@ -1,0 +1,157 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster/muster/pkg/plan"
+	"github.com/muster/muster/pkg/taint"
+)
+
+// An Edit is a change to taints or to labels, in kubectl's grammar.
+type Edit struct {
+	added, removed Outcome
+	apply          func(node *corev1.Node, overwrite bool) error
+}
+
+// ParseTaints reads the arguments of "kubectl taint".
+func ParseTaints(specs []string) (Edit, error) {
+	edits, err := taint.ParseEdits(specs)
+	return Edit{Tainted, Untainted, func(node *corev1.Node, overwrite bool) (err error) {
+		if node.Spec.Taints, err = taint.Apply(node.Spec.Taints, edits, overwrite); errors.Is(err, taint.ErrExists) {
+			err = fmt.Errorf("%w; give --overwrite to replace it", err)
+		}
+		return err
+	}}, err
+}
+
+// ParseLabels reads the arguments of "kubectl label".
+func ParseLabels(specs []string) (Edit, error) {
+	values := map[string]*string{} // nil removes
+	for _, spec := range specs {
+		key, value, set := strings.Cut(spec, "=")
+		if !set {
+			var remove bool
+			if key, remove = strings.CutSuffix(spec, "-"); !remove {
+				return Edit{}, fmt.Errorf("label %q: write key=value to set it, or key- to remove it", spec)
+			}
+		}
+		if err := (plan.Key{Kind: plan.Label, Name: key}).Validate(value); err != nil {
+			return Edit{}, fmt.Errorf("label %q: %w", spec, err)
+		}
+		if _, twice := values[key]; twice {
+			return Edit{}, fmt.Errorf("label %s is given twice", key)
+		}
+		if values[key] = nil; set {
+			values[key] = &value
+		}
+	}
+	return Edit{Labeled, Unlabeled, func(node *corev1.Node, overwrite bool) error {
+		for _, key := range slices.Sorted(maps.Keys(values)) {
+			switch have, there := node.Labels[key]; {
+			case values[key] == nil:
+				delete(node.Labels, key)
+			case there && have != *values[key] && !overwrite:
+				return fmt.Errorf("label %s already has another value (%q); give --overwrite to replace it", key, have)
+			case node.Labels == nil:
+				node.Labels = map[string]string{key: *values[key]}
+			default:
+				node.Labels[key] = *values[key]
+			}
+		}
+		return nil
+	}}, nil
+}
+
+// on returns the edited copy of node, and how it differs.
+func (e Edit) on(node *corev1.Node, overwrite bool) (*corev1.Node, []plan.Change, error) {
+	edited := node.DeepCopy()
+	if err := e.apply(edited, overwrite); err != nil {
+		return nil, nil, err
+	}
+	before, after := editable(node), editable(edited)
+	var changes []plan.Change
+	for key, to := range after {
+		if from, there := before[key]; !there {
+			changes = append(changes, plan.Change{Op: plan.Add, Key: key, To: to})
+		} else if from != to {
+			changes = append(changes, plan.Change{Op: plan.Update, Key: key, From: from, To: to})
+		}
+	}
+	for key, from := range before {
+		if _, there := after[key]; !there {
+			changes = append(changes, plan.Change{Op: plan.Remove, Key: key, From: from})
+		}
+	}
+	slices.SortFunc(changes, func(a, b plan.Change) int { return a.Compare(b.Key) })
+	return edited, changes, nil
+}
+
+func editable(node *corev1.Node) map[plan.Key]string {
+	values := map[plan.Key]string{}
+	for name, value := range node.Labels {
+		values[plan.Key{Kind: plan.Label, Name: name}] = value
+	}
+	for _, t := range node.Spec.Taints {
+		values[plan.TaintKey(t)] = t.Value
+	}
+	return values
+}
+
+func (e Edit) outcome(changes []plan.Change) Outcome {
+	only := func(op plan.Op) bool {
+		return !slices.ContainsFunc(changes, func(c plan.Change) bool { return c.Op != op })
+	}
+	switch {
+	case len(changes) == 0:
+		return Unchanged
+	case only(plan.Add):
+		return e.added
+	case only(plan.Remove):
+		return e.removed
+	}
+	return Modified
+}
+
+// Verify reports whether each Node is already as the edit would leave it.
+func (e Edit) Verify(nodes []*corev1.Node) []Result {
+	results := make([]Result, len(nodes))
+	for i, node := range nodes {
+		_, changes, err := e.on(node, true)
+		if results[i] = (Result{Node: node.Name, Outcome: Matches, Changes: changes}); len(changes) > 0 {
+			results[i].Outcome = Differs
+		}
+		results[i].fail(err)
+	}
+	return results
+}
+
+// Edit makes the edit on each Node. Changing a value needs overwrite.
+func (w Writer) Edit(ctx context.Context, nodes []*corev1.Node, edit Edit, overwrite bool) []Result {
+	return w.forEach(nodes, func(node *corev1.Node) Result {
+		var changes []plan.Change
+		result := Result{Node: node.Name}
+		written, err := w.Update(ctx, node, func(latest *corev1.Node) (edited *corev1.Node, err error) {
+			edited, changes, err = edit.on(latest, overwrite)
+			return edited, err
+		})
+		if result.fail(err); err != nil {
+			return result
+		}
+		result.Outcome, result.Changes = edit.outcome(changes), changes
+		owned := readRecords(written).keys
+		for _, c := range changes {
+			if source, ok := owned[c.Key]; ok {
+				result.Warnings = append(result.Warnings,
+					fmt.Sprintf("muster owns %s %s (from %s), so its agent will put it back", c.Kind, c.Name, source))
+			}
+		}
+		return result
+	})
+}

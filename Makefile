@@ -1,0 +1,70 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+PREFIX  ?= /usr/local
+IMAGE   ?= muster:dev
+GOBUILD := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+# Tests that need more than Go, or many minutes, each have a build tag.
+TAGS    := monitoring,packages,kubelet,bench,scale,chaos
+tagged   = go test -count=1 -v -timeout 60m -tags $(1) ./test/$(1)
+
+.PHONY: help build test demo lint generate controlplane e2e-kubelet e2e-monitoring e2e-packages bench scale chaos install uninstall image dist clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-16s%s\n", $$1, $$2 }' Makefile
+
+build: ## Build bin/muster
+	$(GOBUILD) -o bin/muster ./cmd/agent
+
+test: controlplane ## Run the unit tests, and the end-to-end tests on a real control plane
+	go test -timeout 30m ./...
+
+demo: build ## Register this machine with a throwaway control plane; KEEP=1 leaves it up
+	@go build -o bin/demo ./test/demo
+	@KEEP=$(KEEP) bin/demo
+
+lint: ## Run go vet and golangci-lint
+	go vet -tags $(TAGS) ./...
+	golangci-lint run --build-tags $(TAGS) ./...
+
+generate: ## Rewrite the command and metric references, and the config schema
+	go test ./cmd/agent ./internal/agent ./internal/config -run IsCurrent -update
+
+controlplane: ## Fetch or build the control plane; MUSTER_KUBE=1.30.3 or =source chooses which
+	@go run ./test/provision
+
+e2e-kubelet: controlplane ## Test the DaemonSet and the handover on a real kubelet (needs root)
+	go test -count=1 -v -timeout 30m -tags kubelet -exec $(CURDIR)/test/kubelet/sandbox.sh ./test/kubelet
+
+e2e-monitoring: controlplane ## Test the alerts and the dashboard (needs prometheus and promtool)
+	$(call tagged,monitoring)
+
+e2e-packages: controlplane ## Test the archives, the .deb and make install (needs dpkg and systemd-analyze)
+	$(call tagged,packages)
+
+bench: controlplane ## Measure the binary against its targets
+	go test -run '^$$' -bench . -benchmem ./pkg/plan
+	$(call tagged,bench) -run '^$$' -bench . -benchtime 1x
+
+scale: controlplane ## Run 1,000 agents against one control plane
+	$(call tagged,scale)
+
+chaos: controlplane ## Inject faults and check the promises; FAULTS=1000 and SEED=1 by default
+	$(call tagged,chaos) -faults $(or $(FAULTS),1000) -seed $(or $(SEED),1)
+
+install: build ## Install the binary and the systemd unit under PREFIX
+	hack/install.sh bin/muster "$(DESTDIR)" "$(PREFIX)"
+
+uninstall: ## Remove what install put there, except the config
+	rm -rf $(addprefix "$(DESTDIR)$(PREFIX)"/,bin/muster lib/systemd/system/muster.service lib/sysusers.d/muster.conf share/muster)
+
+image: ## Build the image; BASE=busybox adds a shell for exec checks
+	$(or $(ENGINE),docker) build --build-arg VERSION=$(VERSION) --build-arg BASE=$(or $(BASE),scratch) -t $(IMAGE) .
+
+dist: ## Write archives, Debian packages and checksums to dist/
+	rm -rf dist
+	for platform in linux/amd64 linux/arm64 darwin/amd64 darwin/arm64; do \
+		GOOS=$${platform%/*} GOARCH=$${platform#*/} $(GOBUILD) -o bin/$$platform/muster ./cmd/agent || exit; \
+	done
+	hack/dist.sh $(VERSION)
+
+clean: ## Remove what was built
+	rm -rf bin dist

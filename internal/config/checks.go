@@ -22,6 +22,8 @@ const maxCheckName = 57
 var (
 	checkName  = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`)
 	reasonWord = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_]{0,127}$`)
+	// commandLine has a space that is not inside the name of a directory.
+	commandLine = regexp.MustCompile(`^[^/]*\s|\s[-/]|\s[^/]*$`)
 )
 
 func (l *loader) checks(doc *document) {
@@ -37,11 +39,7 @@ func (l *loader) checks(doc *document) {
 		add(l.check(d), d.Self.line)
 	}
 	for _, file := range doc.NPDPlugins {
-		checks, err := l.npdChecks(l.resolve(file.value))
-		if err != nil {
-			l.failf(file.line, "npdPlugins: %w", err)
-		}
-		for _, c := range checks {
+		for _, c := range l.npdChecks(file) {
 			c.Name = unique(c.Name, lines)
 			add(c, file.line)
 		}
@@ -162,7 +160,7 @@ func (l *loader) exec(d checkDoc) check.Probe {
 	switch {
 	case len(command) == 0 || command[0] == "":
 		l.failf(d.Self.line, "exec needs a command")
-	case len(command) == 1 && (strings.Contains(command[0], " -") || strings.Contains(command[0], " /") || !strings.Contains(command[0], "/") && strings.Contains(command[0], " ")):
+	case len(command) == 1 && commandLine.MatchString(command[0]):
 		l.failf(d.Exec[0].line, "exec runs without a shell; write the arguments as a list, as in [sh, -c, %q]", command[0])
 	case strings.Contains(command[0], "/") && !strings.HasPrefix(command[0], "/"):
 		if command[0] = l.resolve(command[0]); !strings.Contains(command[0], "/") {

@@ -69,6 +69,8 @@ type Rule struct {
 	// Hosts are lower-case globs. With none, every host matches.
 	Hosts   []string
 	Entries []Entry
+
+	whenLine int
 }
 
 // An Entry is one key of a rule.
@@ -148,9 +150,12 @@ func Load(flags Flags) (config *Config, files []string, err error) {
 		return l.config, l.files, nil
 	}
 	slices.SortStableFunc(l.problems, func(a, b problem) int { return a.line - b.line })
-	errs := make([]error, len(l.problems))
-	for i, p := range l.problems {
-		errs[i] = p.err
+	var errs []error
+	for _, p := range l.problems[:min(len(l.problems), maxProblems)] {
+		errs = append(errs, p.err)
+	}
+	if len(l.problems) > maxProblems {
+		errs = append(errs, fmt.Errorf("these are the first %d errors, and there are more", maxProblems))
 	}
 	return nil, l.files, errors.Join(errs...)
 }
@@ -163,6 +168,7 @@ type loader struct {
 	files    []string
 	problems []problem
 	budget   int // of YAML nodes left to decode
+	bangs    map[position]bool
 }
 
 type problem struct {

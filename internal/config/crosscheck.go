@@ -27,7 +27,7 @@ func (r Rule) Reads(e Entry) []string {
 
 // checkReads refuses rules whose facts cannot exist, that feed on their own
 // result, or that taint on a check's word.
-func (l *loader) checkReads(doc *document) {
+func (l *loader) checkReads() {
 	// What each label is made of, by the name of its fact.
 	madeOf := map[string][]string{}
 	for _, rule := range l.config.Rules {
@@ -37,29 +37,27 @@ func (l *loader) checkReads(doc *document) {
 			}
 		}
 	}
-	for i, rule := range l.config.Rules {
-		reported := map[string]bool{}
+	for _, rule := range l.config.Rules {
+		for _, term := range rule.When {
+			if err := l.available(term.Key()); err != nil {
+				l.failf(rule.whenLine, "when: %w", err)
+			}
+		}
 		for _, e := range rule.Entries {
-			err := l.checkEntry(e, rule.Reads(e), madeOf)
-			if err == nil || reported[err.Error()] {
-				continue
+			for _, fact := range e.Value.Facts() {
+				if err := l.available(fact); err != nil {
+					l.failf(e.line, "%s %q: %w", e.Key.Kind, e.Key.Name, err)
+				}
 			}
-			reported[err.Error()] = true
-			line := e.line
-			if i > 0 && len(e.Value.Facts()) == 0 {
-				line = doc.Rules[i-1].When.line
+			if err := checkEntry(e, rule.Reads(e), madeOf); err != nil {
+				l.failf(e.line, "%w", err)
 			}
-			l.failf(line, "%w", err)
 		}
 	}
 }
 
-func (l *loader) checkEntry(e Entry, reads []string, madeOf map[string][]string) error {
-	for _, fact := range reads {
-		if err := l.available(fact); err != nil {
-			return err
-		}
-	}
+// checkEntry follows what an entry reads through the labels that rules write.
+func checkEntry(e Entry, reads []string, madeOf map[string][]string) error {
 	seen := map[string]bool{}
 	for len(reads) > 0 {
 		fact := reads[0]
@@ -131,8 +129,13 @@ func (l *loader) crossCheck() {
 				always.Set(e.Key, plan.Want{Value: e.Value.sample(), Source: e.Source})
 			}
 			for _, c := range l.config.Checks {
-				if c.Taint != nil && plan.TaintKey(*c.Taint) == e.Key {
-					l.fail(e.line, fmt.Errorf("%s: taint %s is also check %q's, which could then never lift it", e.Where, e.Key.Name, c.Name))
+				if c.Taint == nil || plan.TaintKey(*c.Taint) != e.Key {
+					continue
+				}
+				if err := fmt.Errorf("taint %s is also check %q's; a check needs a taint that nothing else in the config sets", e.Key.Name, c.Name); e.Source == FromFlags {
+					l.failFlag(e.Where, err)
+				} else {
+					l.failf(e.line, "%w", err)
 				}
 			}
 		}

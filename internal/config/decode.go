@@ -61,6 +61,23 @@ func yamlHint(text []byte, err error) string {
 	return ""
 }
 
+type position struct{ line, column int }
+
+// loneBangs finds each "! ". YAML drops one that starts a value and leaves no
+// trace in the node, which would turn `when: ! fact` into its opposite.
+func loneBangs(text []byte) map[position]bool {
+	found, at := map[position]bool{}, position{1, 1}
+	for i, r := range string(text) {
+		if bytes.HasPrefix(text[i:], []byte("! ")) {
+			found[at] = true
+		}
+		if at.column++; r == '\n' {
+			at = position{at.line + 1, 1}
+		}
+	}
+	return found
+}
+
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
 
 // decode fills v from n. Unlike yaml.Unmarshal it keeps each value's spelling
@@ -72,7 +89,7 @@ func (l *loader) decode(n *yaml.Node, v reflect.Value, name string) {
 	case v.Type() == reflect.TypeFor[scalar]():
 		if n.Kind != yaml.ScalarNode {
 			l.failf(n.Line, "%s: expected one value, found a list or a mapping", name)
-		} else if !strings.HasPrefix(n.Tag, "!!") {
+		} else if !strings.HasPrefix(n.Tag, "!!") || l.bangs[position{n.Line, n.Column}] {
 			l.failf(n.Line, "%s: a value that starts with '!' must be in quotes", name)
 		} else {
 			v.Set(reflect.ValueOf(scalar{n.Value, n.Line}))
@@ -110,10 +127,17 @@ func (l *loader) decodeStruct(n *yaml.Node, v reflect.Value, name string) {
 		v.FieldByIndex(self.Index).Set(reflect.ValueOf(scalar{line: n.Line}))
 	}
 	l.eachPair(n, name, func(key, value *yaml.Node) {
-		if field, ok := fields[key.Value]; !ok {
+		field, ok := fields[key.Value]
+		if !ok {
 			l.failf(key.Line, "unknown field %q; %s", key.Value, suggest.Hint(key.Value, slices.Sorted(maps.Keys(fields))))
-		} else if !isNull(value) {
-			l.decode(value, v.FieldByIndex(field.Index), key.Value)
+			return
+		}
+		target := v.FieldByIndex(field.Index)
+		target.SetZero() // it replaces, whole, what "<<" merged in
+		if !isNull(value) {
+			l.decode(value, target, key.Value)
+		} else if field.Tag.Get("narrows") != "" {
+			l.failf(key.Line, "%s is empty; leave it out to match every machine", key.Value)
 		}
 	})
 }
@@ -170,7 +194,7 @@ func (l *loader) follow(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		cost, n = 64+len(n.Alias.Value)/64, n.Alias
 	}
-	if l.budget <= 0 || len(l.problems) >= maxProblems {
+	if l.gaveUp() {
 		return nil
 	}
 	if l.budget -= cost; l.budget <= 0 {
@@ -179,6 +203,8 @@ func (l *loader) follow(n *yaml.Node) *yaml.Node {
 	}
 	return n
 }
+
+func (l *loader) gaveUp() bool { return l.budget <= 0 || len(l.problems) > maxProblems }
 
 // maxProblems is where a list of errors stops being of use.
 const maxProblems = 200

@@ -1,7 +1,8 @@
 package config
 
 // These types are the file format. The JSON Schema for editors is generated
-// from them, with each doc tag as a description.
+// from them, with each doc tag as a description. A field left empty counts as
+// not given, unless it narrows a rule, which would then match the whole fleet.
 
 // A scalar is a YAML value as it was spelt, so that 1.10 stays 1.10. Its line
 // is zero if it was not given.
@@ -42,8 +43,8 @@ type inventoryDoc struct {
 
 type ruleDoc struct {
 	Self    scalar   `yaml:",line"`
-	When    scalar   `yaml:"when" doc:"A label selector over facts."`
-	Hosts   []scalar `yaml:"hosts" doc:"Globs, one of which must match the Node's full or short name."`
+	When    scalar   `yaml:"when" narrows:"true" doc:"A label selector over facts."`
+	Hosts   []scalar `yaml:"hosts" narrows:"true" doc:"Globs, one of which must match the Node's full or short name."`
 	keysDoc `yaml:",inline"`
 }
 

@@ -24,8 +24,11 @@ func (l *loader) loadFile(text []byte) {
 		return
 	}
 	var doc document
-	if l.budget = maxNodes; root != nil {
+	if l.budget, l.bangs = maxNodes, loneBangs(text); root != nil {
 		l.decode(root, reflect.ValueOf(&doc).Elem(), "the file")
+	}
+	if l.gaveUp() {
+		return // what was not decoded would be reported as missing
 	}
 	if !doc.APIVersion.given() {
 		l.failf(1, "apiVersion is missing; start the file with %q", "apiVersion: "+apiVersion)
@@ -45,15 +48,21 @@ func (l *loader) loadFile(text []byte) {
 	c.TakeOver, c.Publish = l.globs(doc.TakeOver), l.globs(doc.Publish)
 	l.sources(&doc)
 	l.checks(&doc)
-	l.checkReads(&doc)
+	l.checkReads()
 }
 
 func (l *loader) sources(doc *document) {
 	c := l.config
 	for _, glob := range doc.Publish {
-		if family, _, _ := strings.Cut(glob.value, "-"); slices.Contains([]string{facts.Label, facts.Check, facts.Feature}, family) {
+		// A source is named before the first "-", or for the kernel's before the first ".".
+		family, _, _ := strings.Cut(glob.value, "-")
+		source := family
+		if family == "kernel" {
+			source, _, _ = strings.Cut(glob.value, ".")
+		}
+		if slices.Contains([]string{facts.Label, facts.Check, facts.Feature}, family) {
 			l.failf(glob.line, "publish: %s-* facts cannot be published; give one a label with a rule", family)
-		} else if _, err := facts.SourceOf(glob.value); err != nil && !strings.ContainsAny(family, "*?[") && !strings.HasPrefix(glob.value, "kernel-") {
+		} else if _, err := facts.SourceOf(glob.value); err != nil && !strings.ContainsAny(source, "*?[") {
 			l.failf(glob.line, "publish: %w", err)
 		}
 	}
@@ -80,7 +89,7 @@ func (l *loader) sources(doc *document) {
 }
 
 func (l *loader) rule(doc ruleDoc) Rule {
-	rule := Rule{Entries: l.entries(doc.keysDoc), Hosts: l.globs(doc.Hosts)}
+	rule := Rule{Entries: l.entries(doc.keysDoc), Hosts: l.globs(doc.Hosts), whenLine: doc.When.line}
 	for i, glob := range rule.Hosts {
 		rule.Hosts[i] = strings.ToLower(glob)
 	}
@@ -142,7 +151,10 @@ func (t taintDoc) split() (plan.Key, scalar) {
 		pair, effect, _ = strings.Cut(t.Self.value, ":")
 		key, value, _ = strings.Cut(pair, "=")
 	}
-	return plan.Key{Kind: plan.Taint, Name: strings.TrimSuffix(key+":"+effect, ":")}, scalar{value, t.Self.line}
+	if effect != "" {
+		key += ":" + effect
+	}
+	return plan.Key{Kind: plan.Taint, Name: key}, scalar{value, t.Self.line}
 }
 
 // validate adds to the API's rules those on what a user may configure.

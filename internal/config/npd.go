@@ -38,39 +38,43 @@ type npdTiming struct {
 	Timeout  string `json:"timeout"`
 }
 
-func (l *loader) npdChecks(path string) ([]Check, error) {
+func (l *loader) npdChecks(file scalar) []Check {
+	path := l.resolve(file.value)
 	text, err := l.read(path)
 	if err != nil {
-		return nil, err
+		l.failf(file.line, "npdPlugins: %w", err)
+		return nil
 	}
-	checks, err := parseNPD(text)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+	checks, errs := parseNPD(text)
+	for _, err := range errs {
+		l.failf(file.line, "npdPlugins: %s: %w", path, err)
 	}
-	return checks, nil
+	return checks
 }
 
-func parseNPD(text []byte) ([]Check, error) {
+// parseNPD returns a check for each sound rule, and an error for each other.
+func parseNPD(text []byte) (checks []Check, errs []error) {
 	var m npdMonitor
 	if err := json.Unmarshal(text, &m); err != nil {
+		var offset int64
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			err = fmt.Errorf("line %d: %w", 1+strings.Count(string(text[:syntax.Offset]), "\n"), err)
+			offset = syntax.Offset
+		} else if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+			offset = mismatch.Offset
 		}
-		return nil, err
+		return nil, []error{fmt.Errorf("line %d: %w", 1+strings.Count(string(text[:offset]), "\n"), err)}
 	}
 	if !strings.EqualFold(m.Plugin, "custom") {
-		return nil, fmt.Errorf("plugin is %q, and only custom plugins can run as checks", m.Plugin)
+		return nil, []error{fmt.Errorf("plugin is %q, and only custom plugins can run as checks", m.Plugin)}
 	}
-	var checks []Check
-	var errs []error
 	for i, rule := range m.Rules {
-		c, err := m.check(rule)
-		if err != nil {
+		if c, err := m.check(rule); err != nil {
 			errs = append(errs, fmt.Errorf("rule %d: %w", i+1, err))
+		} else {
+			checks = append(checks, c)
 		}
-		checks = append(checks, c)
 	}
-	return checks, errors.Join(errs...)
+	return checks, errs
 }
 
 func (m *npdMonitor) check(rule npdRule) (Check, error) {
@@ -105,13 +109,15 @@ func (m *npdMonitor) check(rule npdRule) (Check, error) {
 }
 
 var (
-	wordStart = regexp.MustCompile(`([a-z0-9])([A-Z])|([A-Z])([A-Z][a-z])`)
+	wordStart = regexp.MustCompile(`[A-Z][a-z]`)
+	wordEnd   = regexp.MustCompile(`([a-z0-9])([A-Z])`)
 	notInName = regexp.MustCompile(`[^a-z0-9]+`)
 )
 
 // kebab makes a check's name of a reason: NTPIsDown becomes ntp-is-down.
 func kebab(reason string) string {
-	name := notInName.ReplaceAllString(strings.ToLower(wordStart.ReplaceAllString(reason, "$1$3-$2$4")), "-")
+	words := wordEnd.ReplaceAllString(wordStart.ReplaceAllString(reason, "-$0"), "$1-$2")
+	name := notInName.ReplaceAllString(strings.ToLower(words), "-")
 	return strings.Trim(name[:min(len(name), maxCheckName-4)], "-")
 }
 

@@ -1,0 +1,27 @@
+// Package e2e_test runs the built binary against a real control plane, with the
+// shipped RBAC and admission policy.
+package e2e_test
+
+import (
+	"encoding/json"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/muster/muster/test/rig"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
+
+func equal[T any](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+func decode[T any](t *testing.T, out rig.Output) (value T) {
+	t.Helper()
+	rig.Must(t, json.Unmarshal([]byte(out.Stdout), &value))
+	return value
+}

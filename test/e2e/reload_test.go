@@ -1,0 +1,111 @@
+package e2e_test
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/muster/muster/test/rig"
+)
+
+func TestInventoryEditsReachTheNodeAndItsLossHolds(t *testing.T) {
+	m := rig.Shared(t).Machine("db-1.example.com", `
+inventory: {file: racks.csv}
+labels: {rack: "${inventory-rack}", row: "${inventory-row}"}`)
+	m.Write("racks.csv", "\ufeffHost;Rack;Row\r\nDB-1;r1;a\r\n")
+	a := m.Start()
+	m.Has("label rack=r1", "label row=a")
+	m.Write("racks.csv", "host,rack,row\ndb-1,r2,\n")
+	m.Await("label rack=r2", "no label row")
+
+	end := m.Always("label rack=r2")
+	m.Write("racks.csv", "host,rack\ndb-1,r3\ndb-1,r4\n")
+	if message := m.AwaitEvents("SourceInvalid", 1)[0].Message; !strings.Contains(message, "3") || !strings.Contains(message, "2") {
+		t.Errorf("the Event does not name both lines: %s", message)
+	}
+	m.Do("run", "--once").Expect(1, "racks.csv")
+	a.Stop()
+	m.Remove("racks.csv")
+	a = m.Start()
+	equal(t, "source_readable", a.Metric("muster_source_readable", `source="inventory"`), 0)
+	m.Do("plan").Expect(0, "? label rack held")
+	end()
+}
+
+func TestUnreadableBusHoldsAndAnEmptyOneRemoves(t *testing.T) {
+	m := rig.Shared(t).Machine("gpu", `
+publish: ["pci-*"]
+rules: [{when: pci-0302_10de.present, taints: ["nvidia.com/gpu:NoSchedule"]}]`)
+	const bus = "root/sys/bus/pci/devices"
+	for file, text := range map[string]string{"class": "0x030200", "vendor": "0x10de", "device": "0x2330"} {
+		m.Write(bus+"/0000:3b:00.0/"+file, text+"\n")
+	}
+	keys := []string{"taint nvidia.com/gpu:NoSchedule", "label feature.node.kubernetes.io/pci-0302_10de.present"}
+	m.Do("run", "--once").Expect(0)
+	m.Has(keys...)
+
+	m.Remove(bus)
+	m.Do("run", "--once").Expect(0)
+	m.Has(keys...)
+
+	rig.Must(t, os.Mkdir(m.Path(bus), 0o755))
+	m.Do("run", "--once").Expect(0)
+	m.Has("no "+keys[0], "no "+keys[1])
+}
+
+func TestBrokenConfigKeepsTheLastGoodOne(t *testing.T) {
+	m := rig.Shared(t).Machine("broken", "labels: {a: b}")
+	a := m.Start()
+	m.Configure("labels: [")
+	a.AwaitMetric(1, "muster_config_stale")
+	m.AwaitEvents("ConfigInvalid", 1)
+	m.Edit(rig.Set("no label a"))
+	m.Await("label a=b")
+
+	m.Configure("labels: {a: c}")
+	m.Await("label a=c")
+	rig.Must(t, a.Cmd.Process.Signal(syscall.SIGHUP))
+	a.AwaitMetric(0, "muster_config_stale")
+	a.Stop()
+}
+
+func TestTruncateAndRewriteNeverRemovesAKey(t *testing.T) {
+	m := rig.Shared(t).Machine("truncated", "featureFiles: $DIR/features")
+	m.Write("features/a", "first=0\nlast=x\n")
+	m.Write("attributes/rack", "r1\n")
+	m.Start("--attributes", "file://"+m.Path("attributes"))
+	end := m.Always("label feature.node.kubernetes.io/last=x", "label attribute.muster.internal/rack")
+	for i := range 5 {
+		// The agent is seen to act on the half-written file.
+		half := fmt.Sprintf("first=%d\n", i+1)
+		rig.Must(t, os.WriteFile(m.Path("attributes/rack"), nil, 0o644))
+		rig.Must(t, os.WriteFile(m.Path("features/a"), []byte(half), 0o644))
+		m.Await("label feature.node.kubernetes.io/" + strings.TrimSpace(half))
+		rig.Must(t, os.WriteFile(m.Path("features/a"), []byte(half+"last=x\n"), 0o644))
+		rig.Must(t, os.WriteFile(m.Path("attributes/rack"), fmt.Appendf(nil, "r%d\n", i+2), 0o644))
+		m.Await(fmt.Sprint("label attribute.muster.internal/rack=r", i+2))
+	}
+	end()
+	m.Remove("features/a")
+	m.Await("no label feature.node.kubernetes.io/last")
+}
+
+func TestRulesFollowTheNodesOwnLabels(t *testing.T) {
+	m := rig.Shared(t).Machine("pooled", "rules: [{when: label-pool=db, taints: ['db:NoSchedule']}]")
+	m.Create()
+	m.Start()
+	m.Edit(rig.Set("label pool=db"))
+	m.Await("taint db:NoSchedule")
+	m.Edit(rig.Set("label pool=web"))
+	m.Await("no taint db:NoSchedule")
+}
+
+func TestOnlyExtendedResourcesAreWrittenBesideAKubelet(t *testing.T) {
+	m := rig.Shared(t).Machine("mesos", "")
+	m.Create()
+	m.Env = []string{"MESOS_RESOURCES=cpus:64;gpus:2;ports:[1-9]", "MESOS_ATTRIBUTES=rack:r1"}
+	m.Start().AwaitLog("ports")
+	m.Has("resource cpu=4", "resource resource.muster.internal/gpus=2", "label attribute.muster.internal/rack=r1")
+}

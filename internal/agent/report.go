@@ -67,6 +67,7 @@ func (a *Agent) onWrite(w reconcile.Write) {
 	a.metrics.countWrite(w)
 	a.events.observe(w.Node)
 	a.events.post(kind, reason, lines...)
+	a.reportRecord(w.Problem)
 }
 
 func (a *Agent) onPass(ctx context.Context, pass reconcile.Pass) {
@@ -124,11 +125,15 @@ func (a *Agent) reportMode(mode Mode) {
 	}
 }
 
-func (a *Agent) reportPlan(p *plan.Plan) {
-	if news(&a.told.problem, p.Problem) {
-		a.opts.Log.Error(p.Problem, "The ownership record cannot be used as it is")
-		a.events.post(corev1.EventTypeWarning, "RecordUnusable", p.Problem.Error())
+func (a *Agent) reportRecord(problem error) {
+	if news(&a.told.problem, problem) {
+		a.opts.Log.Error(problem, "The ownership record cannot be used as it is")
+		a.events.post(corev1.EventTypeWarning, "RecordUnusable", problem.Error())
 	}
+}
+
+func (a *Agent) reportPlan(p *plan.Plan) {
+	a.reportRecord(p.Problem)
 	before := a.told.skipped
 	a.told.skipped = map[plan.Key]plan.Op{}
 	// A contested key is right between its rounds, and is no news in the next.

@@ -71,7 +71,7 @@ func (r *Reconciler) step(ctx context.Context) (p *plan.Plan, done bool, err err
 	if err != nil || node == nil {
 		return p, err == nil, err
 	}
-	write := Write{Node: slim(node), Created: r.node == nil, Changes: changes, Repairs: r.history.wrote(changes, time.Now())}
+	write := Write{Node: slim(node), Created: r.node == nil, Changes: changes, Repairs: r.history.wrote(changes, time.Now()), Problem: p.Problem}
 	r.node = node
 	if r.opts.OnWrite != nil {
 		r.opts.OnWrite(write)

@@ -61,6 +61,8 @@ type Write struct {
 	Changes []plan.Change
 	// Repairs has those of Changes that undid another writer's change.
 	Repairs []plan.Change
+	// Problem is the plan's. A write mends a corrupt record, so no Pass shows it.
+	Problem error
 }
 
 // A Pass is the outcome of one attempt to make the Node right.

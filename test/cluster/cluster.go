@@ -35,6 +35,9 @@ type Cluster struct {
 	Kubeconfig string
 	Config     *rest.Config
 	Client     *kubernetes.Clientset
+	// Uncached makes the API server, from its next start, serve watches from
+	// etcd, so that one can resume across a restart and miss nothing.
+	Uncached bool
 
 	authority *authority
 	etcdURL   string
@@ -109,7 +112,7 @@ func (c *Cluster) StartAPIServer(ctx context.Context) error {
 		"--etcd-servers="+c.etcdURL, "--bind-address="+host, "--advertise-address="+host, "--secure-port="+port,
 		"--permit-address-sharing", "--endpoint-reconciler-type=none", "--service-cluster-ip-range="+ServiceIP+"/24",
 		"--tls-cert-file="+c.path(serverCert), "--tls-private-key-file="+c.path(keyFile), "--client-ca-file="+c.path(caCert),
-		"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction",
+		"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction", fmt.Sprint("--watch-cache=", !c.Uncached),
 		"--service-account-issuer="+issuer, "--service-account-key-file="+c.path(keyFile), "--service-account-signing-key-file="+c.path(keyFile))
 	if err != nil {
 		return err

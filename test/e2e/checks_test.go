@@ -57,7 +57,7 @@ checks:
 
 	m.Remove("go")
 	a = m.Start()
-	equal(t, "held keys", a.Metric("muster_keys_skipped", `reason="held"`), 2)
+	a.AwaitMetric(2, "muster_keys_skipped", `reason="held"`)
 	m.Write("go", "")
 	a.AwaitMetric(0, "muster_keys_skipped", `reason="held"`)
 	end()

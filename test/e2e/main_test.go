@@ -25,3 +25,6 @@ func decode[T any](t *testing.T, out rig.Output) (value T) {
 	rig.Must(t, json.Unmarshal([]byte(out.Stdout), &value))
 	return value
 }
+
+// failure keeps the error of a call whose result does not matter.
+func failure[T any](_ T, err error) error { return err }

@@ -83,7 +83,8 @@ func (m *Machine) Use(credentials *rest.Config) {
 	Must(m.T, cluster.WriteKubeconfig(m.Path("kubeconfig"), credentials))
 }
 
-func (m *Machine) args(command string, more []string) []string {
+// Args returns the arguments that run a command as this machine.
+func (m *Machine) Args(command string, more ...string) []string {
 	return append([]string{
 		command, "--kubeconfig", m.Path("kubeconfig"), "--config", m.Path("config.yaml"), "--host-root", m.Path("root"), "--hostname-override", m.Name,
 	}, more...)
@@ -91,7 +92,7 @@ func (m *Machine) args(command string, more []string) []string {
 
 // Do runs a command that takes the machine's flags, such as plan, to its end.
 func (m *Machine) Do(command string, more ...string) Output {
-	return m.Muster(m.args(command, more)...)
+	return m.Muster(m.Args(command, more...)...)
 }
 
 // An Agent is a running `muster run`.
@@ -104,7 +105,7 @@ type Agent struct {
 // Spawn starts an agent, and waits only until it listens.
 func (m *Machine) Spawn(more ...string) *Agent {
 	m.T.Helper()
-	cmd := cluster.Command(context.Background(), Binary, m.args("run", append([]string{"--listen=127.0.0.1:0"}, more...))...)
+	cmd := cluster.Command(context.Background(), Binary, m.Args("run", append([]string{"--listen=127.0.0.1:0"}, more...)...)...)
 	cmd.Env = Env(m.Env...)
 	p, err := cluster.Spawn(cmd, m.Path(fmt.Sprintf("../log-%d", time.Now().UnixNano())))
 	Must(m.T, err)

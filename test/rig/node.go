@@ -52,14 +52,18 @@ func AsKubelet(node *corev1.Node) {
 // Create makes the Node as a kubelet would, with these changes.
 func (n Node) Create(changes ...func(*corev1.Node)) Node {
 	n.T.Helper()
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: map[string]string{corev1.LabelHostname: n.Name}}}
+	_, err := n.Client.CoreV1().Nodes().Create(n.T.Context(), kubeletsNode(n.Name, changes), metav1.CreateOptions{})
+	Must(n.T, err)
+	return n
+}
+
+func kubeletsNode(name string, changes []func(*corev1.Node)) *corev1.Node {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name}}}
 	AsKubelet(node)
 	for _, change := range changes {
 		change(node)
 	}
-	_, err := n.Client.CoreV1().Nodes().Create(n.T.Context(), node, metav1.CreateOptions{})
-	Must(n.T, err)
-	return n
+	return node
 }
 
 // Delete deletes the Node.

@@ -103,6 +103,26 @@ func (r *Rig) Kubectl(args ...string) string {
 	return out
 }
 
+// Overlay returns a kustomization of the shipped manifests, with more lines.
+func (r *Rig) Overlay(more string) (dir string) {
+	r.T.Helper()
+	dir = filepath.Dir(r.File("kustomization.yaml", "resources: [manifests]\n"+more))
+	Must(r.T, os.CopyFS(filepath.Join(dir, "manifests"), os.DirFS(filepath.Join(cluster.Root(), "manifests"))))
+	return dir
+}
+
+// Run runs a program that must succeed, and returns its output.
+func Run(t testing.TB, name string, args ...string) string {
+	t.Helper()
+	cmd := cluster.Command(t.Context(), name, args...)
+	cmd.Env = Env()
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", cmd, err, out)
+	}
+	return string(out)
+}
+
 // File writes a temporary file, and returns its path.
 func (r *Rig) File(name, text string) string {
 	r.T.Helper()

@@ -6,7 +6,7 @@ GOBUILD := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VE
 TAGS    := monitoring,packages,kubelet,bench,scale,chaos
 tagged   = go test -count=1 -v -timeout 60m -tags $(1) ./test/$(1)
 
-.PHONY: help build test demo lint generate controlplane e2e-kubelet e2e-monitoring e2e-packages bench scale chaos install uninstall image dist clean
+.PHONY: help build test demo lint generate controlplane e2e e2e-kubelet e2e-monitoring e2e-packages bench scale chaos install uninstall image dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-16s%s\n", $$1, $$2 }' Makefile
@@ -23,13 +23,16 @@ demo: build ## Register this machine with a throwaway control plane; KEEP=1 leav
 
 lint: ## Run go vet and golangci-lint
 	go vet -tags $(TAGS) ./...
-	golangci-lint run --build-tags $(TAGS) ./...
+	golangci-lint run ./...
 
-generate: ## Rewrite the command and metric references, and the config schema
-	go test ./cmd/agent ./internal/agent ./internal/config -run IsCurrent -update
+generate: ## Rewrite the command and metric references, the config schema and the facts' golden files
+	go test ./cmd/agent ./internal/agent ./internal/config ./internal/facts -update
 
 controlplane: ## Fetch or build the control plane; MUSTER_KUBE=1.30.3 or =source chooses which
 	@go run ./test/provision
+
+e2e: controlplane ## Run only the end-to-end tests
+	go test -count=1 -timeout 30m ./test/e2e
 
 e2e-kubelet: controlplane ## Test the DaemonSet and the handover on a real kubelet (needs root)
 	go test -count=1 -v -timeout 30m -tags kubelet -exec $(CURDIR)/test/kubelet/sandbox.sh ./test/kubelet

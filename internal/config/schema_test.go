@@ -2,17 +2,13 @@ package config
 
 import (
 	"encoding/json"
-	"flag"
-	"os"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
+	"github.com/muster/muster/internal/golden"
 )
-
-var update = flag.Bool("update", false, "rewrite the JSON Schema from the config types")
 
 const schemaFile = "../../examples/muster.schema.json"
 
@@ -86,16 +82,7 @@ func TestSchemaIsCurrent(t *testing.T) {
 	if err := encoder.Encode(root); err != nil {
 		t.Fatal(err)
 	}
-	if *update {
-		write(t, schemaFile, text.String())
-	}
-	committed, err := os.ReadFile(schemaFile)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if diff := cmp.Diff(string(committed), text.String()); diff != "" {
-		t.Errorf("run `go test ./internal/config -run TestSchemaIsCurrent -update` (-committed +generated):\n%s", diff)
-	}
+	golden.Check(t, schemaFile, text.String())
 }
 
 func TestSchemaRefusesMistakes(t *testing.T) {

@@ -5,7 +5,6 @@ import (
 	"compress/gzip"
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"maps"
 	"os"
@@ -19,9 +18,9 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-)
 
-var update = flag.Bool("update", false, "rewrite the golden files")
+	"github.com/muster/muster/internal/golden"
+)
 
 func render(set Set) string {
 	var out strings.Builder
@@ -43,18 +42,10 @@ func render(set Set) string {
 func TestMachinesGiveTheirGoldenFacts(t *testing.T) {
 	for _, name := range []string{"gpu-server", "arm-board", "vm"} {
 		t.Run(name, func(t *testing.T) {
-			root, golden := machine(t, name).write(t), filepath.Join("testdata", name+".golden")
+			root := machine(t, name).write(t)
 			set := NewHost(root, "n1").Read(t.Context())
 			got := strings.NewReplacer(root, "", "host-arch="+runtime.GOARCH, "host-arch=$GOARCH").Replace(render(set))
-			if *update {
-				if err := os.WriteFile(golden, []byte(got), 0o644); err != nil {
-					t.Fatal(err)
-				}
-			}
-			want, err := os.ReadFile(golden)
-			if diff := cmp.Diff(string(want), got); diff != "" || err != nil {
-				t.Errorf("error %v; run with -update if this is right (-want +got):\n%s", err, diff)
-			}
+			golden.Check(t, filepath.Join("testdata", name+".golden"), got)
 			// Otherwise a failed source would hold the wrong keys.
 			for _, source := range set {
 				for fact := range source.Facts {

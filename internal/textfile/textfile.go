@@ -36,8 +36,6 @@ func Read(path string, limit int64) (File, error) {
 	}
 	defer f.Close()
 	fail := func(err error) (File, error) { return File{}, &fs.PathError{Op: "read", Path: path, Err: err} }
-	tooLarge := fmt.Errorf("%w of %sB", ErrTooLarge, strings.NewReplacer("Ki", " Ki", "Mi", " Mi").Replace(
-		resource.NewQuantity(limit, resource.BinarySI).String()))
 
 	info, err := f.Stat()
 	switch {
@@ -46,21 +44,32 @@ func Read(path string, limit int64) (File, error) {
 	case !info.Mode().IsRegular():
 		return fail(errors.New("is not a regular file"))
 	case info.Size() > limit:
-		return fail(tooLarge)
+		return fail(tooLarge(limit))
 	}
-	rest := &io.LimitedReader{R: f, N: limit + 1} // it may be growing
-	text, err := io.ReadAll(transform.NewReader(rest, xunicode.BOMOverride(transform.Nop)))
+	text, err := ReadAll(f, limit) // it may be growing
 	if err != nil {
 		return fail(err)
-	}
-	if rest.N == 0 {
-		return fail(tooLarge)
 	}
 	// The time from before the read would make a file just truncated look settled.
 	if info, err = f.Stat(); err != nil {
 		return File{}, err
 	}
 	return File{text, info.ModTime()}, nil
+}
+
+// ReadAll is [Read] for a stream.
+func ReadAll(r io.Reader, limit int64) ([]byte, error) {
+	rest := &io.LimitedReader{R: r, N: limit + 1}
+	text, err := io.ReadAll(transform.NewReader(rest, xunicode.BOMOverride(transform.Nop)))
+	if rest.N == 0 {
+		return nil, tooLarge(limit)
+	}
+	return text, err
+}
+
+func tooLarge(limit int64) error {
+	size := strings.NewReplacer("Ki", " Ki", "Mi", " Mi").Replace(resource.NewQuantity(limit, resource.BinarySI).String())
+	return fmt.Errorf("%w of %sB", ErrTooLarge, size)
 }
 
 // Printable returns text as it is, or quoted if a terminal would act on it.

@@ -1,0 +1,56 @@
+# Without the Prometheus Operator, what is under spec is a rule file as it stands.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata: {name: muster, namespace: muster}
+spec:
+  groups:
+    - name: muster
+      rules:
+        - alert: MusterDown
+          expr: up{job="muster"} == 0
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: muster does not answer on {{ $labels.node }}, so its labels and taints are frozen.
+        - alert: MusterStuck
+          expr: time() - muster_last_success_timestamp_seconds > 300
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: muster cannot reconcile {{ $labels.node }}. Run `muster status` there.
+        - alert: MusterConfigStale
+          expr: muster_config_stale == 1
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: The config on {{ $labels.node }} is broken, and muster would not start with it.
+        - alert: MusterKeysHeld
+          expr: muster_keys_skipped{reason="held"} > 0
+          for: 1h
+          labels: {severity: info}
+          annotations:
+            summary: Keys on {{ $labels.node }} wait for a source or a check. Run `muster status` there.
+        - alert: MusterKeysNotWritten
+          expr: muster_keys_skipped{reason=~"refused|conflict|contested"} > 0
+          for: 30m
+          labels: {severity: warning}
+          annotations:
+            summary: Keys on {{ $labels.node }} are not written ({{ $labels.reason }}). See its Events.
+        - alert: MusterRecordUnusable
+          expr: muster_record_usable == 0
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: The ownership record on {{ $labels.node }} is too large, or from a newer muster.
+        - alert: MusterBudgetFull
+          expr: sum by (check) (muster_budget_waiting) > 0
+          for: 10m
+          labels: {severity: critical}
+          annotations:
+            summary: The budget of check {{ $labels.check }} keeps its taint off {{ $value }} failing Nodes.
+        - alert: MusterCredentialExpiring
+          expr: muster_credential_remaining_seconds < muster_credential_lifetime_seconds / 2
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: muster on {{ $labels.node }} is not renewing its token. Enroll it again if it expires.

@@ -1,0 +1,111 @@
+# Each alert is quiet at first, then fires for n1 and not for the healthy n2.
+rule_files: [rules.yaml]
+tests:
+  - name: MusterDown
+    interval: 1m
+    input_series:
+      - {series: 'up{job="muster",node="n1"}', values: 0x20}
+      - {series: 'up{job="muster",node="n2"}', values: 1x20}
+      - {series: 'up{job="other",node="n2"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: MusterDown, eval_time: 9m}
+      - alertname: MusterDown
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: muster, node: n1}
+            exp_annotations:
+              summary: muster does not answer on n1, so its labels and taints are frozen.
+  - name: MusterStuck
+    interval: 1m
+    input_series:
+      - {series: 'muster_last_success_timestamp_seconds{node="n1"}', values: 0x20}
+      - {series: 'muster_last_success_timestamp_seconds{node="n2"}', values: 0+60x20}
+    alert_rule_test:
+      - {alertname: MusterStuck, eval_time: 14m}
+      - alertname: MusterStuck
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: n1}
+            exp_annotations:
+              summary: muster cannot reconcile n1. Run `muster status` there.
+  - name: MusterConfigStale
+    interval: 1m
+    input_series:
+      - {series: 'muster_config_stale{node="n1"}', values: 1x20}
+      - {series: 'muster_config_stale{node="n2"}', values: 1 1 0x18}
+    alert_rule_test:
+      - {alertname: MusterConfigStale, eval_time: 4m}
+      - alertname: MusterConfigStale
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: n1}
+            exp_annotations:
+              summary: The config on n1 is broken, and muster would not start with it.
+  - name: MusterKeysHeld
+    interval: 1m
+    input_series:
+      - {series: 'muster_keys_skipped{node="n1",reason="held"}', values: 2x70}
+      - {series: 'muster_keys_skipped{node="n2",reason="foreign"}', values: 2x70}
+    alert_rule_test:
+      - {alertname: MusterKeysHeld, eval_time: 59m}
+      - alertname: MusterKeysHeld
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: info, node: n1, reason: held}
+            exp_annotations:
+              summary: Keys on n1 wait for a source or a check. Run `muster status` there.
+  - name: MusterKeysNotWritten
+    interval: 1m
+    input_series:
+      - {series: 'muster_keys_skipped{node="n1",reason="refused"}', values: 1x40}
+      - {series: 'muster_keys_skipped{node="n2",reason="foreign"}', values: 1x40}
+    alert_rule_test:
+      - {alertname: MusterKeysNotWritten, eval_time: 29m}
+      - alertname: MusterKeysNotWritten
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: n1, reason: refused}
+            exp_annotations:
+              summary: Keys on n1 are not written (refused). See its Events.
+  - name: MusterRecordUnusable
+    interval: 1m
+    input_series:
+      - {series: 'muster_record_usable{node="n1"}', values: 0x20}
+      - {series: 'muster_record_usable{node="n2"}', values: 1x20}
+    alert_rule_test:
+      - {alertname: MusterRecordUnusable, eval_time: 9m}
+      - alertname: MusterRecordUnusable
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: n1}
+            exp_annotations:
+              summary: The ownership record on n1 is too large, or from a newer muster.
+  - name: MusterBudgetFull
+    interval: 1m
+    input_series:
+      - {series: 'muster_budget_waiting{node="n1",check="disk"}', values: 1x20}
+      - {series: 'muster_budget_waiting{node="n3",check="disk"}', values: 1x20}
+      - {series: 'muster_budget_waiting{node="n2",check="dns"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: MusterBudgetFull, eval_time: 9m}
+      - alertname: MusterBudgetFull
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: critical, check: disk}
+            exp_annotations:
+              summary: The budget of check disk keeps its taint off 2 failing Nodes.
+  - name: MusterCredentialExpiring
+    interval: 1m
+    input_series:
+      - {series: 'muster_credential_remaining_seconds{node="n1"}', values: 1800-60x20}
+      - {series: 'muster_credential_lifetime_seconds{node="n1"}', values: 3600x20}
+      - {series: 'muster_credential_remaining_seconds{node="n2"}', values: 2400x20}
+      - {series: 'muster_credential_lifetime_seconds{node="n2"}', values: 3600x20}
+    alert_rule_test:
+      - {alertname: MusterCredentialExpiring, eval_time: 9m}
+      - alertname: MusterCredentialExpiring
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: n1}
+            exp_annotations:
+              summary: muster on n1 is not renewing its token. Enroll it again if it expires.

@@ -1,0 +1,137 @@
+//go:build chaos
+
+// Package chaos_test injects faults into a small fleet of real agents, and
+// checks every version of every Node against muster's promises. A seed fixes
+// the order of the faults, and not how they interleave with the agents.
+package chaos_test
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/internal/budget"
+	"github.com/muster/muster/test/rig"
+)
+
+var (
+	faultCount = flag.Int("faults", 100, "how many faults to inject")
+	seed       = flag.Uint64("seed", 1, "the seed that picks them")
+)
+
+// survivor is never killed, so that a leak would add up in it.
+const survivor = "host-0"
+
+func TestMain(m *testing.M) { rig.Main(m) }
+
+// inject returns how many faults of each kind landed.
+func inject(hosts []*host) map[string]int {
+	var deck []fault
+	for _, f := range faults {
+		deck = append(deck, slices.Repeat([]fault{f}, f.weight)...)
+	}
+	var mu sync.Mutex
+	landed, total := map[string]int{}, 0
+	for random := rand.New(rand.NewPCG(*seed, 0)); ; {
+		f := pick(random, deck...)
+		f.inject(pick(random, hosts...), random, func() {
+			mu.Lock()
+			defer mu.Unlock()
+			landed[f.name]++
+			total++
+		})
+		<-time.After(time.Duration(random.IntN(400)) * time.Millisecond)
+		mu.Lock()
+		done, counts := total >= *faultCount, maps.Clone(landed)
+		mu.Unlock()
+		if done {
+			return counts
+		}
+	}
+}
+
+// settle ends every fault, and waits until each Node is as its config says.
+func settle(r *rig.Rig, hosts []*host) {
+	r.T.Helper()
+	for _, h := range hosts {
+		for len(h.armed) > 0 {
+			select {
+			case <-h.armed:
+			default:
+			}
+		}
+		h.revision += 3 - h.revision%3 // so that the next config has every check
+		h.mend()
+		h.Write("disk-ok", "")
+	}
+	for _, h := range hosts {
+		h.Await("label stable=yes", "label zone=a", fmt.Sprint("label revision=", h.revision), fmt.Sprint("no label only-", 1-h.revision%2),
+			fmt.Sprint("resource example.com/dongles=", h.revision), "condition Sick=False", "condition Disk=True",
+			"taint sick:PreferNoSchedule", "no "+gateTaint, "no "+budgetedTaint)
+		if !h.kubelet {
+			h.Await("condition Ready=True")
+		}
+		h.agent.AwaitHTTP("/readyz", http.StatusOK)
+		h.agent.AwaitMetric(1, "muster_keys_skipped") // the one that the policy refuses
+	}
+	r.Eventually(func() error {
+		slots, err := r.Client.CoordinationV1().Leases(budget.DefaultNamespace).List(r.T.Context(), metav1.ListOptions{})
+		if err != nil || len(slots.Items) > 0 {
+			return errors.Join(err, fmt.Errorf("slots leaked: %v", slots.Items))
+		}
+		return nil
+	})
+}
+
+func TestPromisesHoldThroughFaults(t *testing.T) {
+	r := rig.Private(t)
+	history := record(r)
+	var hosts []*host
+	for i := range 6 {
+		hosts = append(hosts, newHost(r, fmt.Sprint("host-", i)))
+	}
+	settle(r, hosts)
+	// The least of several looks leaves out a probe that is running.
+	least := func(metric string) float64 {
+		var looks []float64
+		for tick := time.Tick(20 * time.Millisecond); len(looks) < 20; <-tick {
+			looks = append(looks, hosts[0].agent.Metric(metric))
+		}
+		return slices.Min(looks)
+	}
+	before := map[string]float64{"go_goroutines": least("go_goroutines"), "process_open_fds": least("process_open_fds")}
+
+	landed := inject(hosts)
+	for _, name := range slices.Sorted(maps.Keys(landed)) {
+		t.Logf("%4d %s", landed[name], name)
+	}
+	settle(r, hosts)
+	for metric, was := range before {
+		r.Eventually(func() error {
+			if now := least(metric); now > was {
+				return fmt.Errorf("%s grew from %v to %v", metric, was, now)
+			}
+			return nil
+		})
+		t.Logf("%s: %v before, %v after", metric, was, least(metric))
+	}
+
+	versions := history()
+	tainted := slices.DeleteFunc(slices.Clone(versions), func(v version) bool { return v.node == nil || !has(v.node, budgetedTaint) })
+	t.Logf("seed %d: checked %d versions, %d with the budgeted taint", *seed, len(versions), len(tainted))
+	if len(tainted) == 0 {
+		t.Error("the budget was never used; inject more faults")
+	}
+	for _, violation := range violations(versions) {
+		t.Error(violation)
+	}
+}

@@ -164,7 +164,7 @@ func TestLifeOfAHost(t *testing.T) {
 
 	step("with the kubelet stopped the Node goes Unknown", func(t *testing.T, h host) {
 		kubelet.Stop(syscall.SIGTERM)
-		h.Await("condition Ready=Unknown", "taint node.kubernetes.io/unreachable:NoExecute")
+		h.Await("condition Ready=Unknown", "taint node.kubernetes.io/unreachable:NoSchedule")
 		if now := unit.Metric("muster_lease_renewals_total"); now != renewals {
 			t.Errorf("muster renewed the Lease %v times after the kubelet came", now-renewals)
 		}

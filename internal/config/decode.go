@@ -57,6 +57,8 @@ func yamlHint(text []byte, err error) string {
 		return "; inside [] or {}, put a value with ${fact} in quotes"
 	case bytes.Contains(text, []byte("\n\t")):
 		return "; indent with spaces, not tabs"
+	case bytes.ContainsRune(text, '\u00a0'):
+		return "; the file has a non-breaking space, as text pasted from a web page may"
 	}
 	return ""
 }

@@ -10,7 +10,7 @@ COPY internal internal
 COPY pkg pkg
 ARG TARGETARCH VERSION
 RUN CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH \
-    go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /out/usr/local/bin/muster ./cmd/agent
+    go build -trimpath -gcflags=all=-l -ldflags "-s -w -X main.version=$VERSION" -o /out/usr/local/bin/muster ./cmd/agent
 # What facts need from /proc reads the same in a container, so the host's is not mounted.
 RUN mkdir -p /out/host /out/etc/ssl/certs && ln -s /proc /out/host/proc && \
     cp /etc/ssl/certs/ca-certificates.crt /out/etc/ssl/certs/

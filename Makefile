@@ -1,7 +1,8 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 PREFIX  ?= /usr/local
 IMAGE   ?= muster:dev
-GOBUILD := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+# Most of the agent's memory is its binary, which is a tenth smaller with no inlining.
+GOBUILD := CGO_ENABLED=0 go build -trimpath -gcflags=all=-l -ldflags '-s -w -X main.version=$(VERSION)'
 # Tests that need more than Go, or many minutes, each have a build tag.
 TAGS    := monitoring,packages,kubelet,bench,scale,chaos
 tagged   = go test -count=1 -v -timeout 60m -tags $(1) ./test/$(1)

@@ -9,7 +9,6 @@ import (
 	"net"
 	"os"
 	"os/signal"
-	"runtime"
 	"syscall"
 
 	"github.com/go-logr/logr"
@@ -56,10 +55,7 @@ Files are reloaded when they change, and on SIGHUP. Stopping removes nothing.`,
 }
 
 func (f *runFlags) run(cmd *cobra.Command) error {
-	// Each processor costs memory, and there is little to do in parallel.
-	if os.Getenv("GOMAXPROCS") == "" {
-		runtime.GOMAXPROCS(min(2, runtime.GOMAXPROCS(0)))
-	}
+	beFrugal()
 	reload := make(chan os.Signal, 1)
 	signal.Notify(reload, syscall.SIGHUP)
 	log := f.logger(cmd.ErrOrStderr())

@@ -16,17 +16,16 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
-	"k8s.io/client-go/gentype"
 	"k8s.io/client-go/rest"
 )
 
-// The typed clients, with the methods of their counterparts in a clientset.
+// The typed clients.
 type (
-	Nodes           = gentype.ClientWithList[*corev1.Node, *corev1.NodeList]
-	Pods            = gentype.ClientWithList[*corev1.Pod, *corev1.PodList]
-	Leases          = gentype.ClientWithList[*coordinationv1.Lease, *coordinationv1.LeaseList]
-	Events          = gentype.Client[*corev1.Event]
-	ServiceAccounts = gentype.Client[*corev1.ServiceAccount]
+	Nodes           = Resource[*corev1.Node, *corev1.NodeList]
+	Pods            = Resource[*corev1.Pod, *corev1.PodList]
+	Leases          = Resource[*coordinationv1.Lease, *coordinationv1.LeaseList]
+	Events          = Resource[*corev1.Event, *corev1.EventList]
+	ServiceAccounts = Resource[*corev1.ServiceAccount, *corev1.ServiceAccountList]
 )
 
 // A Client talks to one API server over one connection.
@@ -82,29 +81,27 @@ func New(config *rest.Config) (*Client, error) {
 	return c, nil
 }
 
-func fresh[T any]() *T { return new(T) }
-
 // Nodes returns a client for Nodes.
 func (c *Client) Nodes() *Nodes {
-	return gentype.NewClientWithList("nodes", c.core, c.params, "", fresh[corev1.Node], fresh[corev1.NodeList])
+	return &Nodes{c.core, c.params, "nodes", "", fresh[corev1.Node], fresh[corev1.NodeList]}
 }
 
 // Pods returns a client for the Pods in a namespace, or in all if it is empty.
 func (c *Client) Pods(namespace string) *Pods {
-	return gentype.NewClientWithList("pods", c.core, c.params, namespace, fresh[corev1.Pod], fresh[corev1.PodList])
+	return &Pods{c.core, c.params, "pods", namespace, fresh[corev1.Pod], fresh[corev1.PodList]}
 }
 
 // Leases returns a client for the Leases in a namespace.
 func (c *Client) Leases(namespace string) *Leases {
-	return gentype.NewClientWithList("leases", c.coordination, c.params, namespace, fresh[coordinationv1.Lease], fresh[coordinationv1.LeaseList])
+	return &Leases{c.coordination, c.params, "leases", namespace, fresh[coordinationv1.Lease], fresh[coordinationv1.LeaseList]}
 }
 
 // Events returns a client for the namespace where Events about Nodes go.
 func (c *Client) Events() *Events {
-	return gentype.NewClient("events", c.core, c.params, metav1.NamespaceDefault, fresh[corev1.Event])
+	return &Events{c.core, c.params, "events", metav1.NamespaceDefault, fresh[corev1.Event], fresh[corev1.EventList]}
 }
 
 // ServiceAccounts returns a client for the ServiceAccounts in a namespace.
 func (c *Client) ServiceAccounts(namespace string) *ServiceAccounts {
-	return gentype.NewClient("serviceaccounts", c.core, c.params, namespace, fresh[corev1.ServiceAccount])
+	return &ServiceAccounts{c.core, c.params, "serviceaccounts", namespace, fresh[corev1.ServiceAccount], fresh[corev1.ServiceAccountList]}
 }

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -72,9 +73,10 @@ func (s *Snapshot) Invalid(names ...string) error {
 
 // A Reader holds the latest Snapshot.
 type Reader struct {
-	host   *facts.Host
-	files  *files
-	latest atomic.Pointer[Snapshot]
+	host     *facts.Host
+	files    *files
+	lastRead Snapshot
+	latest   atomic.Pointer[Snapshot]
 
 	mu        sync.Mutex
 	fromFiles Snapshot
@@ -133,8 +135,11 @@ func (r *Reader) Run(ctx context.Context, reload <-chan os.Signal) {
 }
 
 func (r *Reader) readFiles(ctx context.Context, force bool) {
-	snapshot := r.files.read(ctx, force)
-	r.publish(ctx, func() { r.fromFiles = snapshot })
+	// Most reads find nothing new, and each Snapshot costs a pass.
+	if read := r.files.read(ctx, force); !reflect.DeepEqual(read, r.lastRead) {
+		r.lastRead = read
+		r.publish(ctx, func() { r.fromFiles = read })
+	}
 }
 
 func (r *Reader) readHost(ctx context.Context) {

@@ -1,0 +1,73 @@
+package kube
+
+import (
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
+)
+
+// A Resource is a client for objects of type T, whose list is an L, with the
+// methods of its counterpart in a clientset. client-go's gentype is the same
+// thing, but links the fake client and OpenAPI with it.
+type Resource[T object, L runtime.Object] struct {
+	client          *rest.RESTClient
+	params          runtime.ParameterCodec
+	name, namespace string
+	newObject       func() T
+	newList         func() L
+}
+
+type object interface {
+	runtime.Object
+	metav1.Object
+}
+
+func fresh[T any]() *T { return new(T) }
+
+func (r *Resource[T, L]) at(request *rest.Request, options runtime.Object) *rest.Request {
+	return request.NamespaceIfScoped(r.namespace, r.namespace != "").Resource(r.name).VersionedParams(options, r.params)
+}
+
+func send[T runtime.Object](ctx context.Context, result T, request *rest.Request) (T, error) {
+	return result, request.Do(ctx).Into(result)
+}
+
+// Get reads an object.
+func (r *Resource[T, L]) Get(ctx context.Context, name string, opts metav1.GetOptions) (T, error) {
+	return send(ctx, r.newObject(), r.at(r.client.Get(), &opts).Name(name))
+}
+
+// List reads one page of objects.
+func (r *Resource[T, L]) List(ctx context.Context, opts metav1.ListOptions) (L, error) {
+	return send(ctx, r.newList(), r.at(r.client.Get(), &opts))
+}
+
+// Watch follows objects.
+func (r *Resource[T, L]) Watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+	opts.Watch = true
+	return r.at(r.client.Get(), &opts).Watch(ctx)
+}
+
+// Create stores a new object.
+func (r *Resource[T, L]) Create(ctx context.Context, object T, opts metav1.CreateOptions) (T, error) {
+	return send(ctx, r.newObject(), r.at(r.client.Post(), &opts).Body(object))
+}
+
+// Update replaces an object.
+func (r *Resource[T, L]) Update(ctx context.Context, object T, opts metav1.UpdateOptions) (T, error) {
+	return send(ctx, r.newObject(), r.at(r.client.Put(), &opts).Name(object.GetName()).Body(object))
+}
+
+// Patch changes an object.
+func (r *Resource[T, L]) Patch(ctx context.Context, name string, pt types.PatchType, data []byte, opts metav1.PatchOptions, subresources ...string) (T, error) {
+	return send(ctx, r.newObject(), r.at(r.client.Patch(pt), &opts).Name(name).SubResource(subresources...).Body(data))
+}
+
+// Delete removes an object.
+func (r *Resource[T, L]) Delete(ctx context.Context, name string, opts metav1.DeleteOptions) error {
+	return r.at(r.client.Delete(), &metav1.GetOptions{}).Name(name).Body(&opts).Do(ctx).Error()
+}

@@ -7,21 +7,22 @@ import (
 	"time"
 )
 
-// beFrugal tunes the runtime for a process that is on every node and, once it
-// has started, mostly waits. Then a second processor only spins, and the
-// default heap is twice what is live. GOMAXPROCS and GOGC still decide.
+// beFrugal tunes the runtime for a process that is on every node. It starts
+// with room to register without a collection. After that it mostly waits: a
+// second processor would only spin, and the default heap is twice what is live.
 func beFrugal() {
-	processors := func(most int) {
-		if os.Getenv("GOMAXPROCS") == "" {
-			runtime.GOMAXPROCS(min(most, runtime.GOMAXPROCS(0)))
-		}
-	}
-	processors(2)
+	tuneRuntime(2, 200)
 	time.AfterFunc(time.Second, func() {
-		processors(1)
-		if os.Getenv("GOGC") == "" {
-			debug.SetGCPercent(50)
-		}
+		tuneRuntime(1, 50)
 		debug.FreeOSMemory()
 	})
+}
+
+func tuneRuntime(processors, gcPercent int) {
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(min(processors, runtime.GOMAXPROCS(0)))
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 }

@@ -72,7 +72,7 @@ func TestAMistakeIsReportedOnceAtItsLine(t *testing.T) {
 		{"labels:\n  a: two words", `3: label "a": invalid value`},
 		{"labels:\n  a: ${cpu-count} cores", `3: label "a": invalid value`},
 		{"labels:\n  a: ${cpu-count", `3: label "a": "${" is not closed`},
-		{"labels:\n  a: ${kernel-verison.major}", `3: …did you mean "kernel-version"?`},
+		{"labels:\n  a: ${kernel-versoin.major}", `3: …did you mean "kernel-version"?`},
 		{"labels:\n  a: ${inventory-rack}", "3: …needs an inventory"},
 		{"inventory: i.csv\nlabels:\n  a: ${inventory-Asset Tag}", `4: …did you mean "inventory-asset_tag"?`},
 		{"annotations: {muster.internal/owned: x}", "2: …reserved"},

@@ -23,10 +23,10 @@ func TestPluginRulesBecomeChecks(t *testing.T) {
 	t.Chdir(t.TempDir())
 	write(t, "ntp.json", npdPlugin)
 	write(t, "bare.json", `{"plugin": "custom", "rules": [{"type": "temporary", "reason": "Disk2Full", "path": "/d"}]}`)
-	spec := func(name string, interval, timeout time.Duration, output int, command ...string) check.Spec {
+	spec := func(name string, interval, timeout int, output int, command ...string) check.Spec {
 		return check.Spec{
 			Name: name, Probe: check.Plugin{Command: command, MaxOutput: output},
-			Interval: interval * time.Second, Timeout: timeout * time.Second, FailureThreshold: 1, SuccessThreshold: 1,
+			Interval: time.Duration(interval) * time.Second, Timeout: time.Duration(timeout) * time.Second, FailureThreshold: 1, SuccessThreshold: 1,
 		}
 	}
 	equal(t, []Check{

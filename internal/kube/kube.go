@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// The typed clients.
+// A client for each type that muster uses.
 type (
 	Nodes           = Resource[*corev1.Node, *corev1.NodeList]
 	Pods            = Resource[*corev1.Pod, *corev1.PodList]

@@ -86,7 +86,7 @@ func BenchmarkStart(b *testing.B) {
 		s.add(next().Sub(began))
 		p.Stop(os.Kill)
 	}
-	for range 31 {
+	for range 101 {
 		measure(&baseline, "minimal", func(m *rig.Machine) *cluster.Process { return spawn(m, minimal, m.Path("kubeconfig"), m.Name) })
 		measure(&ours, "muster", func(m *rig.Machine) *cluster.Process {
 			return spawn(m, rig.Binary, m.Args("run", realHost, "--listen=127.0.0.1:0")...)

@@ -94,7 +94,7 @@ func TestAMistakeIsReportedOnceAtItsLine(t *testing.T) {
 		{"inventory: {hostColumn: name}", "2: inventory needs a file"},
 		{"publish: [label-*]", "2: …cannot be published"},
 		{"publish: [pic-*]", "2: publish: …unknown source"},
-		{"publish: [kernel-verison.*]", `2: publish: …did you mean "kernel-version"?`},
+		{"publish: [kernel-versoin.*]", `2: publish: …did you mean "kernel-version"?`},
 
 		{"rules:\n- when: memory-gib >= 5", "3: when: …not a label selector"},
 		{"rules:\n- when: memroy-gib > 5", `3: when: …did you mean "memory"?`},

@@ -19,12 +19,16 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// A client for each type that muster uses.
 type (
-	Nodes           = Resource[*corev1.Node, *corev1.NodeList]
-	Pods            = Resource[*corev1.Pod, *corev1.PodList]
-	Leases          = Resource[*coordinationv1.Lease, *coordinationv1.LeaseList]
-	Events          = Resource[*corev1.Event, *corev1.EventList]
+	// Nodes is a client for Nodes.
+	Nodes = Resource[*corev1.Node, *corev1.NodeList]
+	// Pods is a client for Pods.
+	Pods = Resource[*corev1.Pod, *corev1.PodList]
+	// Leases is a client for Leases.
+	Leases = Resource[*coordinationv1.Lease, *coordinationv1.LeaseList]
+	// Events is a client for Events.
+	Events = Resource[*corev1.Event, *corev1.EventList]
+	// ServiceAccounts is a client for ServiceAccounts.
 	ServiceAccounts = Resource[*corev1.ServiceAccount, *corev1.ServiceAccountList]
 )
 

@@ -92,6 +92,8 @@ func (a *Agent) Status() Status {
 		// A gate opens on the machine, whether or not the Node has heard.
 		if c.Gate != "" && result.HasPassed {
 			status.Gate = plan.GateOpen
+		} else if note.Blocking {
+			status.Gate = plan.GateClosed
 		} else if c.Gate != "" {
 			status.Gate = cmp.Or(note.Gate, plan.GateClosed)
 		}

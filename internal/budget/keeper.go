@@ -16,6 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/internal/kube"
+	"github.com/muster/muster/internal/pause"
 )
 
 const (
@@ -101,7 +102,7 @@ func (k *Keeper) Admit(life context.Context, node *corev1.Node, request Request)
 	err := c.err
 	go func() {
 		if err != nil {
-			pause(standing, retryDelay(err))
+			pause.For(standing, retryDelay(err))
 		} else {
 			p.watch(standing, k.leases, request)
 		}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/muster/muster/internal/kube"
+	"github.com/muster/muster/internal/pause"
 )
 
 // spread is how long waiters take to try for a freed slot. The first one takes
@@ -36,7 +37,7 @@ func (p pool) watch(ctx context.Context, leases *kube.Leases, request Request) {
 	unanswered := time.AfterFunc(requestTimeout, cancel)
 	w, err := leases.Watch(ctx, metav1.ListOptions{LabelSelector: request.selector(), ResourceVersion: p.version})
 	if unanswered.Stop(); err != nil {
-		pause(ctx, retryDelay(err))
+		pause.For(ctx, retryDelay(err))
 		return
 	}
 	defer w.Stop()
@@ -57,7 +58,7 @@ func (p pool) watch(ctx context.Context, leases *kube.Leases, request Request) {
 			lease, ok := event.Object.(*coordinationv1.Lease)
 			switch {
 			case !ok: // every waiter's watch may have ended at once
-				pause(ctx, time.Second+rand.N(spread))
+				pause.For(ctx, time.Second+rand.N(spread))
 				return
 			case event.Type != watch.Deleted:
 				p.taken[lease.Name] = true
@@ -67,12 +68,5 @@ func (p pool) watch(ctx context.Context, leases *kube.Leases, request Request) {
 				delete(p.taken, lease.Name)
 			}
 		}
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
 	}
 }

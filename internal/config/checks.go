@@ -80,6 +80,9 @@ func (l *loader) checkTaint(d checkDoc, c *Check) {
 	if d.Gate.given() && c.Gate != GateBoot && c.Gate != GateOnce {
 		l.failf(d.Gate.line, "gate %q is not boot or once", c.Gate)
 	}
+	if c.Gate == GateBoot && d.NodeCondition.Self.given() {
+		l.failf(d.Gate.line, "a boot gate cannot use nodeCondition: the last boot's condition would open it; use another probe, or gate: once")
+	}
 	if !d.Taint.Self.given() {
 		return
 	}

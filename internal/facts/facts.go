@@ -88,6 +88,16 @@ func (s Set) Sorted() []Source {
 	return slices.SortedFunc(maps.Values(s), func(a, b Source) int { return strings.Compare(a.Name, b.Name) })
 }
 
+// Settled returns s as it will be if no file changes again.
+func (s Set) Settled() Set {
+	settled := make(Set, len(s))
+	for name, source := range s {
+		source.Settling = false
+		settled[name] = source
+	}
+	return settled
+}
+
 // Features returns the feature directory and its files, in order.
 func (s Set) Features() []Source {
 	return slices.DeleteFunc(s.Sorted(), func(source Source) bool {

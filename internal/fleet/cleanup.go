@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/muster/muster/internal/budget"
+	"github.com/muster/muster/internal/pause"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -31,7 +32,7 @@ type Cleanup struct {
 func (w Writer) Clean(ctx context.Context, nodes []*corev1.Node, c Cleanup) []Result {
 	results := w.forEach(nodes, func(node *corev1.Node) Result { return w.clean(ctx, node, c) })
 	if !w.DryRun && slices.ContainsFunc(results, Result.cleaned) {
-		pause(ctx, agentReacts)
+		pause.For(ctx, agentReacts)
 	}
 	slots, listErr := Slots(ctx, w.Client, c.Namespace)
 	each(len(results), func(i int) {
@@ -127,6 +128,9 @@ func (w Writer) free(ctx context.Context, r *Result, slots []budget.Slot, c Clea
 			if err := budget.Free(ctx, w.Client.Leases(c.Namespace), slot); err != nil {
 				return err
 			}
+		}
+		if c.Keep {
+			r.Warnings = append(r.Warnings, "the taint of check "+slot.Check+" stays, and no longer counts against its budget")
 		}
 		if r.Slots = append(r.Slots, slot.Name); r.Outcome == Unchanged {
 			r.Outcome = Cleaned

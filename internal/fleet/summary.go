@@ -59,7 +59,7 @@ func Summarize(node *corev1.Node, slots map[string][]budget.Slot, attributePrefi
 		Ready: cmp.Or(ready, string(corev1.ConditionUnknown)), OS: operatingSystem(node), Taints: []string{},
 		Failing:     records.checksWhere(func(n plan.CheckNote) bool { return n.Failing }),
 		Waiting:     records.checksWhere(func(n plan.CheckNote) bool { return n.Waiting }),
-		ClosedGates: records.checksWhere(func(n plan.CheckNote) bool { return n.Gate == plan.GateClosed }),
+		ClosedGates: records.checksWhere(func(n plan.CheckNote) bool { return n.Gate == plan.GateClosed || n.Blocking }),
 		Attributes:  map[string]string{},
 	}
 	if records.err != nil {

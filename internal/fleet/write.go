@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/internal/kube"
+	"github.com/muster/muster/internal/pause"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -93,16 +94,9 @@ func (w Writer) Update(ctx context.Context, node *corev1.Node, change func(*core
 		if !apierrors.IsConflict(err) {
 			return written, err
 		}
-		pause(ctx, rand.N(delay))
+		pause.For(ctx, rand.N(delay))
 		if node, err = getNode(ctx, w.Client, node.Name); err != nil {
 			return nil, err
 		}
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
 	}
 }

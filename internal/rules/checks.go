@@ -25,6 +25,14 @@ type vote struct {
 	want   plan.Want
 }
 
+// blameless reports whether v is from an undecided check that was keeping
+// nothing on the Node when it was last heard from.
+func (e *evaluation) blameless(v vote) bool {
+	name, _ := CheckOf(v.want.Source)
+	note := e.record.Checks[name]
+	return v.weight == undecided && !note.Failing && note.Gate != plan.GateClosed && e.Checks[name].State != check.Failing
+}
+
 // The heaviest vote wins, and among equals the first in the config.
 type weight int
 
@@ -46,6 +54,10 @@ func (e *evaluation) checks() {
 			note.Failing, note.Waiting = result.State == check.Failing, false
 		}
 		note.Gate, note.Boot = e.gate(c, result, note)
+		if note.Blocking = false; note.Gate == plan.GateNew {
+			value, there := plan.TaintKey(*c.Taint).Value(e.Node)
+			note.Blocking = there && value == c.Taint.Value
+		}
 		cast := func(key plan.Key, v vote) {
 			v.want.Source, v.want.Why = CheckSource(c.Name), cmp.Or(v.want.Why, explain(c.Name, result))
 			votes[key] = append(votes[key], v)
@@ -94,6 +106,10 @@ func (e *evaluation) setter(key plan.Key) string {
 }
 
 func (e *evaluation) count(key plan.Key, votes []vote) vote {
+	// A check that never decides must not keep another's fault on the Node.
+	if slices.ContainsFunc(votes, func(v vote) bool { return v.weight == healthy && v.want.Source == e.record.Keys[key] }) {
+		votes = slices.DeleteFunc(votes, e.blameless)
+	}
 	have, there := key.Value(e.Node)
 	best := 0
 	for i, v := range votes {
@@ -153,8 +169,8 @@ func (e *evaluation) taintVote(c *config.Check, result check.Result, note *plan.
 		return vote{w, plan.Want{State: state, Value: c.Taint.Value, Why: why}}
 	}
 	switch before := e.record.Checks[c.Name]; {
-	case e.ConfigSettling && (before.Gate != "" && c.Gate == "" || before.Waiting && c.Budget == nil && result.State == check.Failing):
-		// The file may end, for now, just short of gate or maxNodes.
+	case e.ConfigSettling && c.Gate == "" && (before.Gate != "" || before.Failing && result.State == check.Failing):
+		// The file may end, for now, just short of gate, maxNodes or per.
 		note.Waiting = before.Waiting
 		return cast(undecided, plan.Hold, configChanged)
 	case note.Gate == plan.GateOpen:

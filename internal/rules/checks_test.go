@@ -256,3 +256,47 @@ func TestAHalfWrittenConfigDoesNotGoRoundTheBudget(t *testing.T) {
 	w.ConfigSettling = false
 	w.want(taintK, "a")
 }
+
+func TestAHalfWrittenBudgetMovesNoTaint(t *testing.T) {
+	for _, half := range []string{unbudgeted, unbudgeted + "  maxNodes: 1"} {
+		for _, err := range []error{nil, errUnreadable} {
+			for _, admitted := range []bool{true, false} {
+				w := newWorld(t, budgeted)
+				w.budget(admitted, err)
+				w.verdict("a", check.Failing, "")
+				w.pass()
+				w.configure(half)
+				w.ConfigSettling = true
+				pools := w.budget(!admitted, nil)
+				w.wantNoWrite()
+				equal(t, nil, *pools)
+			}
+		}
+	}
+}
+
+func TestANewerRecordTakesNoSlot(t *testing.T) {
+	w := newWorld(t, budgeted)
+	w.Node.Annotations = map[string]string{plan.RecordAnnotation(""): `{"version":2}`}
+	pools := w.budget(true, nil)
+	w.verdict("a", check.Failing, "")
+	w.wantNoWrite()
+	equal(t, nil, *pools)
+}
+
+func TestAnUndecidedCheckKeepsASharedKeyOnlyIfItWasFailing(t *testing.T) {
+	w := newWorld(t, checkA+checkB)
+	w.verdict("a", check.Failing, "")
+	w.want(taintK, "a")
+	w.verdict("a", check.Passing, "")
+	w.want(taintK, gone)
+	w.want(healthy, "True")
+
+	w.verdict("a", check.Failing, "")
+	w.verdict("b", check.Failing, "")
+	w.pass()
+	w.restart()
+	w.verdict("a", check.Passing, "")
+	w.want(taintK, "a")
+	w.want(healthy, "False")
+}

@@ -154,3 +154,15 @@ func TestAnOpenGateDoesNotLiftAFailingChecksTaint(t *testing.T) {
 	w.verdict("b", check.Passing, "")
 	w.want(taintK, gone)
 }
+
+func TestANewGateSaysWhenItHasATaintToLift(t *testing.T) {
+	w := newWorld(t, ungated+"  gate: once")
+	for value, want := range map[string]bool{"a": true, "other": false} {
+		w.foreignTaint(value)
+		w.want(taintK, value)
+		equal(t, want, w.note("a").Blocking)
+	}
+	w.Node.Spec.Taints = nil
+	w.want(taintK, gone)
+	equal(t, plan.CheckNote{Gate: plan.GateNew}, w.note("a"))
+}

@@ -30,6 +30,14 @@ func (e *evaluation) lookup(name string) (fact facts.Fact, found bool, doubt str
 			return fact, false, "check " + rest + " is undecided"
 		}
 		return facts.Fact{Value: strconv.FormatBool(state == check.Passing)}, true, ""
+	case facts.Feature:
+		// If its label is held, the file that had the last word is in doubt.
+		if !strings.Contains(rest, "/") {
+			rest = facts.LabelPrefix + rest
+		}
+		if want := e.desired.Keys[plan.Key{Kind: plan.Label, Name: rest}]; want.State == plan.Hold && strings.HasPrefix(want.Source, facts.Feature+"/") {
+			return fact, false, want.Why
+		}
 	}
 	if fact, found, doubt = e.Facts.Lookup(name); found || doubt != "" {
 		return fact, found, doubt

@@ -5,6 +5,7 @@
 package rules
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -35,7 +36,10 @@ type Input struct {
 // Evaluate returns what is wanted of the Node.
 func Evaluate(in Input) plan.Desired {
 	e := evaluation{Input: in, labels: in.Node.Labels}
-	e.record, _ = plan.ReadRecord(in.Node, in.Config.Instance) // the plan reports a bad one
+	var err error // the plan reports it
+	if e.record, err = plan.ReadRecord(in.Node, in.Config.Instance); errors.Is(err, plan.ErrNewerRecord) {
+		e.Admit = nil // nothing will be written, so a slot would be wasted
+	}
 	if in.Node.UID == "" {
 		e.prepareCreation()
 	}
@@ -72,11 +76,7 @@ type evaluation struct {
 // prepareCreation allows for a Node that has nothing yet: nothing on it can
 // flap, and it will have the standard labels.
 func (e *evaluation) prepareCreation() {
-	e.ConfigSettling, e.Facts = false, maps.Clone(e.Facts)
-	for name, source := range e.Facts {
-		source.Settling = false
-		e.Facts[name] = source
-	}
+	e.ConfigSettling, e.Facts = false, e.Facts.Settled()
 	e.Node = e.Node.DeepCopy()
 	e.Node.Labels = map[string]string{
 		corev1.LabelHostname: plan.LabelSafe(e.Node.Name), corev1.LabelOSStable: "linux", corev1.LabelArchStable: e.Facts.Value("host-arch"),

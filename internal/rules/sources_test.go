@@ -137,3 +137,24 @@ func TestCapacity(t *testing.T) {
 	w.want(cpu, "6")
 	w.want(plan.Key{Kind: plan.Resource, Name: "example.com/d"}, "3")
 }
+
+func TestAnEarlierFeatureFileDoesNotAnswerForOneInDoubt(t *testing.T) {
+	const tier = published + "tier"
+	for _, doubt := range []func(*world){
+		func(w *world) { w.breakSource("feature/2") },
+		func(w *world) { w.featureFile("2"); w.settling("feature/2", true) },
+	} {
+		w := newWorld(t, "featureFiles: d\nrules: [{when: feature-tier=gold, labels: {gold: 1}}]")
+		for name, value := range map[string]string{"1": "bronze", "2": "gold"} {
+			w.featureFile(name, tier+"="+value)
+			source := w.Facts["feature/"+name]
+			source.Facts = factsOf([]string{"feature-tier=" + value})
+			w.Facts[source.Name] = source
+		}
+		w.wantLabels(tier+"=gold", "gold=1")
+		doubt(w)
+		w.wantNoWrite()
+		w.featureFile("2")
+		w.wantLabels(tier + "=bronze")
+	}
+}

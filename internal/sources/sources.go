@@ -17,6 +17,7 @@ import (
 
 	"github.com/muster/muster/internal/config"
 	"github.com/muster/muster/internal/facts"
+	"github.com/muster/muster/internal/pause"
 )
 
 const (
@@ -45,11 +46,7 @@ func (s *Snapshot) Outdated() <-chan struct{} { return s.outdated }
 // Trusted returns s as it will be if no file changes again.
 func (s *Snapshot) Trusted() *Snapshot {
 	trusted := *s
-	trusted.ConfigSettling, trusted.Facts = false, maps.Clone(s.Facts)
-	for name, source := range trusted.Facts {
-		source.Settling = false
-		trusted.Facts[name] = source
-	}
+	trusted.ConfigSettling, trusted.Facts = false, s.Facts.Settled()
 	return &trusted
 }
 
@@ -104,7 +101,7 @@ func (r *Reader) Settle(ctx context.Context) bool {
 	if due.IsZero() {
 		return false
 	}
-	pause(ctx, time.Until(due))
+	pause.For(ctx, time.Until(due))
 	r.readFiles(ctx, false)
 	return true
 }
@@ -116,7 +113,7 @@ func (r *Reader) Run(ctx context.Context, reload <-chan os.Signal) {
 	defer wait.Wait()
 	wait.Go(func() {
 		// The first wait is spread in full, since a fleet may start together.
-		for delay := rereadEvery - rand.N(rereadEvery/2); pause(ctx, delay); delay = rereadEvery - rand.N(rereadEvery/10) {
+		for delay := rereadEvery - rand.N(rereadEvery/2); pause.For(ctx, delay); delay = rereadEvery - rand.N(rereadEvery/10) {
 			r.readHost(ctx)
 		}
 	})
@@ -159,14 +156,5 @@ func (r *Reader) publish(ctx context.Context, update func()) {
 	maps.Copy(next.Facts, r.fromFiles.Facts)
 	if previous := r.latest.Swap(&next); previous != nil {
 		close(previous.outdated)
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

@@ -36,6 +36,8 @@ type CheckNote struct {
 	// Waiting is set while a budget keeps the check's taint off.
 	Waiting bool `json:"waiting,omitempty"`
 	Gate    Gate `json:"gate,omitempty"`
+	// Blocking is set while a new gate has yet to lift another writer's taint.
+	Blocking bool `json:"blocking,omitempty"`
 	// Boot is the boot ID that Gate holds for. It is empty if it holds for all.
 	Boot string `json:"boot,omitempty"`
 }

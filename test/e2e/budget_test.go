@@ -170,3 +170,50 @@ func TestCrashBetweenSlotAndTaintLeaksNothing(t *testing.T) {
 		})
 	}
 }
+
+func TestHolderThatChangesPoolNeedsASlotThere(t *testing.T) {
+	r := rig.Shared(t)
+	const config = `checks: [{name: moved, file: /absent, interval: 100ms, condition: Healthy, taint: "sick:NoSchedule", maxNodes: 1, per: zone}]`
+	mover, other := r.Machine("mover", config), r.Machine("stayer", config)
+	mover.Create(rig.Set("label zone=a"))
+	other.Create(rig.Set("label zone=c"))
+	a := mover.Start()
+	other.Start()
+	awaitSlots(r, "moved", "mover", "stayer")
+	mover.Await("taint sick:NoSchedule")
+
+	end := mover.Always("taint sick:NoSchedule")
+	mover.Edit(rig.Set("label zone=b"))
+	awaitSlots(r, "moved,muster.internal/pool=b", "mover")
+	awaitSlots(r, "moved,muster.internal/pool=a")
+	// A slot that someone deletes is taken again.
+	r.Kubectl("-n", "muster", "delete", "lease", "--wait=false", "-l", "muster.internal/holder=mover")
+	awaitSlots(r, "moved", "mover", "stayer")
+	end()
+
+	mover.Edit(rig.Set("label zone=c"))
+	mover.Await("no taint sick:NoSchedule")
+	a.AwaitMetric(1, "muster_budget_waiting")
+	awaitSlots(r, "moved", "stayer")
+}
+
+func TestLoweredCapLiftsNothingAndAdmitsNobody(t *testing.T) {
+	b := failTogether(rig.Shared(t), "lowered", "maxNodes: 2", "", "", "")
+	tainted, waiting := b.await(2)
+	end := tainted[1].Always("taint sick:NoSchedule")
+	for _, m := range b.machines {
+		m.Configure(`checks: [{name: lowered, file: $DIR/ok, interval: 100ms, condition: Healthy, reason: Lowered, taint: "sick:NoSchedule", maxNodes: 1}]`)
+		m.Await("no label zone") // which waits for the config to settle
+	}
+	b.await(2)
+	tainted[0].Write("ok", "")
+	awaitSlots(b.Rig, b.check, tainted[1].Name)
+	// Starting again makes the waiter ask at once.
+	b.agents[waiting[0]].Stop()
+	waiting[0].Do("run", "--once").Expect(0)
+	waiting[0].Has("no taint sick:NoSchedule")
+	end()
+
+	b.agents[tainted[1]].Stop()
+	b.Muster("cleanup", tainted[1].Name, "--keep").Expect(0, "no longer counts against its budget")
+}

@@ -57,7 +57,7 @@ func TestFitAgreesWithTheScheduler(t *testing.T) {
 	r.KeepAlive(names...)
 	for node, cpu := range map[string]string{"busy": "3500m", "full": "0"} {
 		r.Kubectl("create", "-f", r.File("pod.yaml", fmt.Sprintf(
-			"{apiVersion: v1, kind: Pod, metadata: {name: on-%[1]s}, spec: {nodeName: %[1]s, containers: [{name: c, image: i, resources: {requests: {cpu: '%[2]s'}}}]}}", node, cpu)))
+			"---\n{apiVersion: v1, kind: Pod, metadata: {name: on-%[1]s}, spec: {nodeName: %[1]s, containers: [{name: c, image: i, resources: {requests: {cpu: '%[2]s'}}}]}}", node, cpu)))
 	}
 
 	const required = "tolerations: [{operator: Exists}], affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [%s]}}}"

@@ -20,7 +20,7 @@ test: controlplane ## Run the unit tests, and the end-to-end tests on a real con
 
 demo: build ## Register this machine with a throwaway control plane; KEEP=1 leaves it up
 	@go build -o bin/demo ./test/demo
-	@KEEP=$(KEEP) bin/demo
+	@KEEP=$(KEEP) exec bin/demo
 
 lint: ## Run go vet and golangci-lint
 	go vet -tags $(TAGS) ./...

@@ -17,5 +17,5 @@ put 644 manifests/systemd/sysusers.conf "$prefix/lib/sysusers.d/muster.conf"
 put 644 manifests/systemd/kubelet-wait-for-gates.conf "$prefix/share/muster/kubelet-wait-for-gates.conf"
 # An install under a home directory has no business in /etc.
 if [ ! -e "$root/etc/muster/config.yaml" ] && { [ -n "$root" ] || [ "$3" = /usr ] || [ "$3" = /usr/local ]; }; then
-	put 644 manifests/config.yaml "$root/etc/muster/config.yaml"
+	put 644 manifests/systemd/config.yaml "$root/etc/muster/config.yaml"
 fi

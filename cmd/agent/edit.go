@@ -50,7 +50,12 @@ func newEdit(parse func([]string) (fleet.Edit, error), form string, cmd *cobra.C
 		if err != nil {
 			return err
 		}
-		p, err := f.pick(cmd, args[:first])
+		names := args[:first]
+		// kubectl's habit. A Node of that very name is node/node.
+		if len(names) > 0 && (names[0] == "node" || names[0] == "nodes") {
+			names = names[1:]
+		}
+		p, err := f.pick(cmd, names)
 		if err != nil {
 			return err
 		}

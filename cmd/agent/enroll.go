@@ -41,11 +41,14 @@ ends them all.`,
 	flags := cmd.Flags()
 	flags.StringVarP(&path, "output", "o", "", "the `file` to write (default NODE.kubeconfig)")
 	flags.StringVar(&server, "server", "", "the API server's `URL` as the host reaches it (default: as you do)")
-	flags.DurationVar(&ttl, "ttl", 30*24*time.Hour, "each token's life; a host may be off for two thirds of it")
+	flags.DurationVar(&ttl, "ttl", 30*24*time.Hour, "each token's life, in hours as in 720h; a host may be off for two thirds of it")
 	flags.BoolVar(&revoke, "revoke", false, "end the host's credentials")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if strings.TrimSpace(args[0]) == "" {
 			return errors.New("the Node's name is empty")
+		}
+		if path == "-" {
+			return errors.New("--output: name a file; a credential is never printed")
 		}
 		if ttl < minTTL {
 			return fmt.Errorf("--ttl: the least is %v", minTTL)

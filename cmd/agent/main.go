@@ -38,7 +38,7 @@ Exit status: 0 done, 1 error, 2 the answer is no.`,
 		Example: `  muster plan --offline --config muster.yaml
   muster run --kubeconfig kubeconfig --config muster.yaml
   muster nodes`,
-		SilenceUsage: true, SilenceErrors: true,
+		Version: buildVersion(), SilenceUsage: true, SilenceErrors: true,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())

@@ -53,6 +53,9 @@ Signs: + add, ~ change, - remove, = already so, ? held, ! not written.`,
 			return err
 		}
 		warnOfSources(cmd, opts.Sources.Snapshot())
+		if present := plan.Instances(p.Apply(nil)); len(present) > 0 && !slices.Contains(present, node.Instance) {
+			warn(cmd, fmt.Sprintf("this Node's keys are another instance's; to plan as that agent, give --instance=%q", present[0]))
+		}
 		if err := printPlan(cmd, p, creates, output.json()); err != nil {
 			return err
 		}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -42,8 +43,15 @@ its file and line. It needs no cluster and runs no probe.`,
 			family, _, _ := strings.Cut(name, "/")
 			return family != facts.Attribute && family != facts.Inventory && family != facts.Feature || errors.Is(source.Err, facts.ErrNoRow)
 		})
+		columnErr := opts.Sources.Snapshot().MissingColumns()
+		// An inventory that is kept with the config should be here too.
+		inventory := snapshot.Facts[facts.Inventory]
+		if path, err := filepath.Rel(filepath.Dir(f.Config), snapshot.Config.Inventory.File); err == nil && filepath.IsLocal(path) && inventory.Err != nil {
+			inventory.Invalid = true
+			snapshot.Facts[facts.Inventory] = inventory
+		}
 		warnOfSources(cmd, snapshot)
-		if err := snapshot.Invalid(); err != nil {
+		if err := errors.Join(snapshot.Invalid(), columnErr); err != nil {
 			return err
 		}
 		fmt.Fprintln(cmd.OutOrStdout(), "valid")

@@ -85,11 +85,12 @@ func pending(checks []agent.CheckStatus, names []string, gates bool) (string, er
 		output, _, _ := strings.Cut(c.Message, "\n")
 		awaited, outputs = append(awaited, c.Name), append(outputs, strings.TrimSuffix(string(c.State)+", "+output, ", "))
 	}
+	kind := map[bool]string{false: "check", true: "gate"}[gates]
 	for _, name := range names {
 		if len(known) == 0 {
-			return "", fmt.Errorf("the agent has no check %q to wait for", name)
+			return "", fmt.Errorf("the agent has no %s %q to wait for", kind, name)
 		} else if !slices.Contains(known, name) {
-			return "", fmt.Errorf("the agent has no check %q to wait for; %s", name, suggest.Hint(name, known))
+			return "", fmt.Errorf("the agent has no %s %q to wait for; %s", kind, name, suggest.Hint(name, known))
 		}
 	}
 	if len(awaited) == 0 {

@@ -61,6 +61,7 @@ func TestAMistakeIsReportedOnceAtItsLine(t *testing.T) {
 	const disk = "checks:\n- name: disk\n  file: /ok\n" // lines 2 to 4
 	for _, tc := range []struct{ text, want string }{
 		{"labels:\n\ta: b", "3: not valid YAML…not tabs"},
+		{"rules: [{when: cpu-count >= 4, labels: {a: b}}]", "2: …there is no >="},
 		{"checks: [{name: a, nodeCondition: Up, taint: 'a:NoSchedule', gate: boot}]", "2: …the last boot's condition would open it"},
 		{"labels:\n  a:\u00a0b\n  c: d", "…non-breaking space"},
 		{"labels: {a: ${cpu-count}}", "…put a value with ${fact} in quotes"},

@@ -102,6 +102,9 @@ func (l *loader) rule(doc ruleDoc) Rule {
 	var err error
 	if rule.When, err = labels.ParseToRequirements(doc.When.value); err != nil {
 		reason, _, _ := strings.Cut(err.Error(), " (e.g.")
+		if strings.Contains(doc.When.value, ">=") || strings.Contains(doc.When.value, "<=") {
+			reason = "there is no >= or <=; use > or < with the next whole number"
+		}
 		l.failf(doc.When.line, "when: %q is not a label selector: %s", doc.When.value, reason)
 	}
 	for _, requirement := range rule.When {

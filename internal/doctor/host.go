@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,9 +22,11 @@ func Sources(set facts.Set) (findings []Finding) {
 		switch {
 		case source.Invalid:
 			findings = append(findings, Finding{"source " + source.Name, Problem, source.Err.Error(), "correct the file; its keys are held until then"})
+		case errors.Is(source.Err, facts.ErrNoRow):
+			findings = append(findings, Finding{"source " + source.Name, Warning, source.Err.Error(), "add the row; its keys are held until then"})
 		case source.Err != nil:
 			findings = append(findings, Finding{"source " + source.Name, Warning, source.Err.Error(),
-				"if a rule needs it, make it readable, or mount it under --host-root; its keys are held until then"})
+				"if a rule needs it, make it readable at that path; its keys are held until then"})
 		}
 	}
 	if findings == nil {

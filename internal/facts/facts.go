@@ -58,6 +58,8 @@ type Source struct {
 	// Settling is set while the file may be half written, so that a missing
 	// fact proves nothing.
 	Settling bool
+
+	columns []string // of an inventory
 }
 
 // A Version identifies a file's content.
@@ -120,6 +122,9 @@ func (s Set) Lookup(name string) (fact Fact, found bool, doubt string) {
 		if doubt == "" {
 			doubt = source.Doubt()
 		}
+	}
+	if err := s.MissingColumn(name); err != nil {
+		doubt = err.Error()
 	}
 	return Fact{}, false, doubt
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/muster/muster/internal/suggest"
 	"github.com/muster/muster/internal/textfile"
 	"github.com/muster/muster/pkg/plan"
 )
@@ -35,15 +36,15 @@ func ReadInventory(path, hostColumn, host string) Source {
 		return unread(Inventory, err)
 	}
 	source := Source{Name: Inventory, Version: VersionOf(file)}
-	if source.Facts, err = parseInventory(file.Text, filepath.Base(path), ColumnName(hostColumn), host); err != nil {
+	if source.Facts, source.columns, err = parseInventory(file.Text, filepath.Base(path), ColumnName(hostColumn), host); err != nil {
 		source.Err, source.Invalid = fmt.Errorf("read %s: %w", path, err), !errors.Is(err, ErrNoRow)
 	}
 	return source
 }
 
-func parseInventory(text []byte, file, hostColumn, host string) (map[string]Fact, error) {
+func parseInventory(text []byte, file, hostColumn, host string) (facts map[string]Fact, columns []string, err error) {
 	if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
-		return nil, errors.New(`it is not UTF-8 text; save it as "CSV UTF-8"`)
+		return nil, nil, errors.New(`it is not UTF-8 text; save it as "CSV UTF-8"`)
 	}
 	// Excel for Mac ends rows with a lone CR. The text is too large to copy.
 	for i, b := range text {
@@ -53,19 +54,30 @@ func parseInventory(text []byte, file, hostColumn, host string) (map[string]Fact
 	}
 	t, err := findHeader(text, hostColumn)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
+	columns = slices.DeleteFunc(slices.Clone(t.columns), func(name string) bool { return name == "" })
 	r, err := t.rowOf(hostName(host))
 	if err != nil {
-		return nil, err
+		return nil, columns, err
 	}
-	facts := map[string]Fact{}
+	facts = map[string]Fact{}
 	for i, cell := range r.cells[:min(len(r.cells), len(t.columns))] {
 		if cell = strings.TrimSpace(cell); cell != "" && t.columns[i] != "" {
 			facts["inventory-"+t.columns[i]] = Fact{Value: cell, Where: fmt.Sprintf("%s:%d", file, r.line)}
 		}
 	}
-	return facts, nil
+	return facts, columns, nil
+}
+
+// MissingColumn returns an error for an inventory fact that the header has no
+// column for. That is a mistake, where an empty cell is an answer.
+func (s Set) MissingColumn(fact string) error {
+	columns := s[Inventory].columns
+	if name, ok := strings.CutPrefix(fact, Inventory+"-"); ok && columns != nil && !slices.Contains(columns, name) {
+		return fmt.Errorf("the inventory has no column %q; %s", name, suggest.Hint(name, columns))
+	}
+	return nil
 }
 
 type table struct {

@@ -161,7 +161,7 @@ func FuzzInventory(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		facts, err := parseInventory([]byte(text), "f", "host", "n1")
+		facts, _, err := parseInventory([]byte(text), "f", "host", "n1")
 		if host := facts["inventory-host"].Value; err == nil && shortName(hostName(host)) != "n1" {
 			t.Errorf("it gave the row of %q", host)
 		}

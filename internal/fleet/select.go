@@ -38,7 +38,7 @@ func Select(ctx context.Context, client *kube.Client, s Selection) ([]*corev1.No
 		return listNodes(ctx, client, s.Selector)
 	}
 	nodes, errs := make([]*corev1.Node, len(s.Names)), make([]error, len(s.Names))
-	each(len(s.Names), func(i int) { nodes[i], errs[i] = resolve(ctx, client, s.Names[i]) })
+	each(len(s.Names), func(i int) { nodes[i], errs[i] = resolve(ctx, client, strings.TrimPrefix(s.Names[i], "node/")) })
 	nodes = slices.DeleteFunc(nodes, func(n *corev1.Node) bool { return n == nil })
 	slices.SortFunc(nodes, func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
 	return slices.CompactFunc(nodes, func(a, b *corev1.Node) bool { return a.Name == b.Name }), errors.Join(errs...)

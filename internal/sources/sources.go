@@ -5,6 +5,7 @@ package sources
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -66,6 +67,21 @@ func (s *Snapshot) Invalid(names ...string) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// MissingColumns returns an error for each entry of the config that reads a
+// column which the inventory does not have.
+func (s *Snapshot) MissingColumns() (err error) {
+	for _, rule := range s.Config.Rules {
+		for _, entry := range rule.Entries {
+			for _, fact := range rule.Reads(entry) {
+				if missing := s.Facts.MissingColumn(fact); missing != nil {
+					err = errors.Join(err, fmt.Errorf("%s: %s %q: %w", entry.Where, entry.Key.Kind, entry.Key.Name, missing))
+				}
+			}
+		}
+	}
+	return err
 }
 
 // A Reader holds the latest Snapshot.

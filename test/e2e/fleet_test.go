@@ -106,7 +106,8 @@ func TestTaintAndLabelReportEachNode(t *testing.T) {
 			r.Muster(command, a.Name, c.one, "--dry-run").Expect(0, c.added+" (dry run)")
 			a.Has("no " + c.claim)
 			r.Muster(command, a.Name, c.one).Expect(0, a.Name+" "+c.added)
-			r.Muster(command, a.Name, c.one).Expect(0, a.Name+" unchanged")
+			r.Muster(command, "node", a.Name, c.one).Expect(0, a.Name+" unchanged")
+			r.Muster(command, "node/"+a.Name, c.one).Expect(0, a.Name+" unchanged")
 			r.Muster(command, "-l", pool, c.two).Expect(1, a.Name+" failed", "--overwrite", b.Name+" "+c.added)
 			a.Has(c.claim + "=1")
 			r.Muster(command, "-l", pool, c.two, "--verify").Expect(2, a.Name+" differs", b.Name+" matches")
@@ -124,6 +125,7 @@ func TestTaintAndLabelReportEachNode(t *testing.T) {
 func TestEditingAnOwnedKeyWarns(t *testing.T) {
 	m := rig.Shared(t).Machine("warned", "labels: {a: b}\ntaints: ['t:NoSchedule']")
 	m.Do("run", "--once").Expect(0)
+	m.Do("plan", "--instance=other").Expect(0, `give --instance=""`)
 	m.Muster("label", m.Name, "a-").Expect(0, "muster owns label a", "will put it back")
 	m.Muster("taint", m.Name, "t-").Expect(0, "muster owns taint t:NoSchedule")
 	equal(t, "warnings", m.Muster("label", m.Name, "c=d").Expect(0).Stderr, "")

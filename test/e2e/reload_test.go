@@ -109,3 +109,13 @@ func TestOnlyExtendedResourcesAreWrittenBesideAKubelet(t *testing.T) {
 	m.Start().AwaitLog("ports")
 	m.Has("resource cpu=4", "resource resource.muster.internal/gpus=2", "label attribute.muster.internal/rack=r1")
 }
+
+func TestRenamedInventoryColumnHoldsItsKeys(t *testing.T) {
+	m := rig.Shared(t).Machine("renamed", "inventory: hosts.csv\nlabels: {zone: '${inventory-zone}', rack: '${inventory-rack}'}")
+	m.Write("hosts.csv", "host,zone,rack\nrenamed,a,r1\n")
+	m.Start()
+	end := m.Always("label zone=a")
+	m.Write("hosts.csv", "host,az,rack\nrenamed,a,\n")
+	m.Await("no label rack")
+	end()
+}

@@ -1,0 +1,2 @@
+# With nothing more than this, the agent registers the host and keeps it Ready.
+apiVersion: muster.internal/v1

@@ -74,7 +74,7 @@ func TestAMistakeIsReportedOnceAtItsLine(t *testing.T) {
 		{"labels:\n  a: two words", `3: label "a": invalid value`},
 		{"labels:\n  a: ${cpu-count} cores", `3: label "a": invalid value`},
 		{"labels:\n  a: ${cpu-count", `3: label "a": "${" is not closed`},
-		{"labels:\n  a: ${kernel-versoin.major}", `3: …did you mean "kernel-version"?`},
+		{"labels:\n  a: ${kernel-vrsion.major}", `3: …did you mean "kernel-version"?`},
 		{"labels:\n  a: ${inventory-rack}", "3: …needs an inventory"},
 		{"inventory: i.csv\nlabels:\n  a: ${inventory-Asset Tag}", `4: …did you mean "inventory-asset_tag"?`},
 		{"annotations: {muster.internal/owned: x}", "2: …reserved"},
@@ -96,7 +96,7 @@ func TestAMistakeIsReportedOnceAtItsLine(t *testing.T) {
 		{"inventory: {hostColumn: name}", "2: inventory needs a file"},
 		{"publish: [label-*]", "2: …cannot be published"},
 		{"publish: [pic-*]", "2: publish: …unknown source"},
-		{"publish: [kernel-versoin.*]", `2: publish: …did you mean "kernel-version"?`},
+		{"publish: [kernel-vrsion.*]", `2: publish: …did you mean "kernel-version"?`},
 
 		{"rules:\n- when: memory-gib >= 5", "3: when: …not a label selector"},
 		{"rules:\n- when: memroy-gib > 5", `3: when: …did you mean "memory"?`},

@@ -39,6 +39,8 @@ func (r *Rig) Machine(name, config string) *Machine {
 	Must(r.T, err)
 	m.Use(credentials)
 	m.Configure(config)
+	// A config that has just changed holds keys for a while.
+	Must(r.T, os.Chtimes(m.Path("config.yaml"), time.Time{}, time.Now().Add(-time.Hour)))
 	for path, text := range map[string]string{
 		"etc/machine-id":                 fmt.Sprintf("%032x\n", time.Now().UnixNano()),
 		"etc/os-release":                 "ID=test\nPRETTY_NAME=\"Test Linux\"\n",

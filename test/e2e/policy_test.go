@@ -22,7 +22,7 @@ func podCredentials(r *rig.Rig, node string) *rest.Config {
 	var request authenticationv1.TokenRequest
 	if node != "" {
 		pod, err := r.Client.CoreV1().Pods("muster").Create(r.T.Context(), &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Name: "muster-" + node},
+			ObjectMeta: metav1.ObjectMeta{GenerateName: "muster-"},
 			Spec: corev1.PodSpec{
 				NodeName: node, ServiceAccountName: "muster", Containers: []corev1.Container{{Name: "muster", Image: "muster"}},
 				Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}},

@@ -25,9 +25,13 @@ type Node struct {
 	Name string
 }
 
-// Node returns a handle. The Node is deleted when the test ends.
+// Node returns a handle. The Node and its Events are deleted when the test ends.
 func (r *Rig) Node(name string) Node {
-	r.T.Cleanup(func() { _ = r.Client.CoreV1().Nodes().Delete(context.Background(), name, metav1.DeleteOptions{}) })
+	r.T.Cleanup(func() {
+		ctx, core := context.Background(), r.Client.CoreV1()
+		_ = core.Nodes().Delete(ctx, name, metav1.DeleteOptions{})
+		_ = core.Events("default").DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{FieldSelector: "involvedObject.name=" + name})
+	})
 	return Node{r, name}
 }
 

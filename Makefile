@@ -22,9 +22,10 @@ demo: build ## Register this machine with a throwaway control plane; KEEP=1 leav
 	@go build -o bin/demo ./test/demo
 	@KEEP=$(KEEP) exec bin/demo
 
+# The linter's shared cache answers with another checkout's paths, which no exclusion matches.
 lint: ## Run go vet and golangci-lint
 	go vet -tags $(TAGS) ./...
-	golangci-lint run ./...
+	GOLANGCI_LINT_CACHE="$(CURDIR)/bin/lint-cache" golangci-lint run ./...
 
 generate: ## Rewrite the command and metric references, the config schema and the facts' golden files
 	go test ./cmd/agent ./internal/agent ./internal/config ./internal/facts -update

@@ -15,8 +15,9 @@ help: ## List the targets
 build: ## Build bin/muster
 	$(GOBUILD) -o bin/muster ./cmd/agent
 
+# Go's test cache does not see the agent's sources, which the end-to-end tests build themselves.
 test: controlplane ## Run the unit tests, and the end-to-end tests on a real control plane
-	go test -timeout 30m ./...
+	go test -count=1 -timeout 30m ./...
 
 demo: build ## Register this machine with a throwaway control plane; KEEP=1 leaves it up
 	@go build -o bin/demo ./test/demo

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -216,4 +217,33 @@ func TestLoweredCapLiftsNothingAndAdmitsNobody(t *testing.T) {
 
 	b.agents[tainted[1]].Stop()
 	b.Muster("cleanup", tainted[1].Name, "--keep").Expect(0, "no longer counts against its budget")
+}
+
+func TestConfigCutShortOfItsBudgetTaintsNobody(t *testing.T) {
+	const (
+		bare   = "checks:\n- name: halved\n  file: /absent\n  interval: 100ms\n  condition: Healthy\n  taint: sick:NoSchedule\n"
+		capped = bare + "  maxNodes: 1\n"
+		whole  = capped + "  per: zone\n"
+	)
+	r := rig.Shared(t)
+	holder, waiter := r.Machine("halved-holder", whole), r.Machine("halved-waiter", whole)
+	holder.Create(rig.Set("label zone=a"))
+	waiter.Create(rig.Set("label zone=a"))
+	holder.Start()
+	holder.Await("taint sick:NoSchedule")
+	waiter.Start().AwaitMetric(1, "muster_budget_waiting")
+
+	holds, waits := holder.Always("taint sick:NoSchedule"), waiter.Always("no taint sick:NoSchedule")
+	for _, m := range []*rig.Machine{waiter, holder} {
+		for i, config := range []string{bare, whole, capped, whole} {
+			// The label shows that the agent has acted on the file, and the comment keeps the file from settling.
+			m.Eventually(func() error {
+				m.Configure(fmt.Sprintf("labels: {edit: v%d} # %v\n%s", i, time.Now(), config))
+				return rig.Holds(m.Get(), fmt.Sprint("label edit=v", i))
+			})
+		}
+	}
+	holds()
+	waits()
+	awaitSlots(r, "halved", holder.Name)
 }

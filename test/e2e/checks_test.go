@@ -65,6 +65,16 @@ checks:
 	equal(t, "patches", a.Writes(), 0)
 }
 
+func TestCheckThatNeverDecidesDoesNotPinASharedTaint(t *testing.T) {
+	const shared = `condition: Healthy, taint: "sick:NoSchedule", maxNodes: 1`
+	m := rig.Shared(t).Machine("sharing", "checks:"+fileCheck("sharer", shared)+"\n  - {name: silent, nodeCondition: NeverReported, "+shared+"}")
+	m.Start()
+	m.Await("taint sick:NoSchedule", "condition Healthy=False")
+	m.Write("sharer", "")
+	m.Await("no taint sick:NoSchedule", "condition Healthy=True")
+	awaitSlots(m.Rig, "sharer")
+}
+
 func TestAdminsIdenticalTaintOutlivesRecovery(t *testing.T) {
 	m := rig.Shared(t).Machine("admin-first", "checks:"+fileCheck("disk", `condition: Disk, taint: "disk:NoSchedule"`))
 	m.Create(rig.Set("taint disk:NoSchedule"))
@@ -150,10 +160,13 @@ func TestGateClosesOnCreationAndOnEachBoot(t *testing.T) {
 func TestNewGateOnlyLiftsAndAlsoLiftsLate(t *testing.T) {
 	m := rig.Shared(t).Machine("new-gate", "checks:"+fileCheck("cni", `gate: boot, taint: "cni=down:NoSchedule"`))
 	m.Create()
-	m.Start().AwaitMetric(1, "muster_check_state", `state="failing"`)
+	a := m.Start()
+	a.AwaitMetric(1, "muster_check_state", `state="failing"`)
 	m.Has("no taint cni:NoSchedule")
+	a.AwaitMetric(0, "muster_gate_closed")
 
 	m.Edit(rig.Set("taint cni:NoSchedule=down"))
+	a.AwaitMetric(1, "muster_gate_closed")
 	m.Write("cni", "")
 	m.Await("no taint cni:NoSchedule")
 	m.Edit(rig.Set("taint cni:NoSchedule=down"))

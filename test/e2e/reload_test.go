@@ -92,6 +92,21 @@ func TestTruncateAndRewriteNeverRemovesAKey(t *testing.T) {
 	m.Await("no label feature.node.kubernetes.io/last")
 }
 
+func TestEarlierFeatureFileDoesNotAnswerForABrokenOne(t *testing.T) {
+	m := rig.Shared(t).Machine("in-doubt", "featureFiles: $DIR/features\nrules: [{when: feature-tier=gold, taints: ['gold:NoSchedule']}]")
+	const tier = "label feature.node.kubernetes.io/tier="
+	m.Write("features/1", "tier=bronze\ngone=soon\n")
+	m.Write("features/2", "tier=gold\n")
+	m.Start()
+	end := m.Always(tier+"gold", "taint gold:NoSchedule")
+	m.Write("features/2", strings.Repeat("#\n", 64<<10))
+	m.Write("features/1", "tier=bronze\n")
+	m.Await("no label feature.node.kubernetes.io/gone") // so both files have settled
+	end()
+	m.Remove("features/2")
+	m.Await(tier+"bronze", "no taint gold:NoSchedule")
+}
+
 func TestRulesFollowTheNodesOwnLabels(t *testing.T) {
 	m := rig.Shared(t).Machine("pooled", "rules: [{when: label-pool=db, taints: ['db:NoSchedule']}]")
 	m.Create()

@@ -4,10 +4,10 @@ IMAGE   ?= muster:dev
 # Most of the agent's memory is its binary, which is a tenth smaller with no inlining.
 GOBUILD := CGO_ENABLED=0 go build -trimpath -gcflags=all=-l -ldflags '-s -w -X main.version=$(VERSION)'
 # Tests that need more than Go, or many minutes, each have a build tag.
-TAGS    := monitoring,packages,kubelet,bench,scale,chaos
+TAGS    := monitoring,packages,kubelet,systemd,bench,scale,chaos
 tagged   = go test -count=1 -v -timeout 60m -tags $(1) ./test/$(1)
 
-.PHONY: help build test demo lint generate controlplane e2e e2e-kubelet e2e-monitoring e2e-packages bench scale chaos install uninstall image dist clean
+.PHONY: help build test demo lint generate controlplane e2e e2e-kubelet e2e-systemd e2e-monitoring e2e-packages bench scale chaos install uninstall image dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-16s%s\n", $$1, $$2 }' Makefile
@@ -38,7 +38,10 @@ e2e: controlplane ## Run only the end-to-end tests
 	go test -count=1 -timeout 30m ./test/e2e
 
 e2e-kubelet: controlplane ## Test the DaemonSet and the handover on a real kubelet (needs root)
-	go test -count=1 -v -timeout 30m -tags kubelet -exec $(CURDIR)/test/kubelet/sandbox.sh ./test/kubelet
+	$(call tagged,kubelet) -exec $(CURDIR)/test/sandbox.sh
+
+e2e-systemd: controlplane dist ## Test the .deb and the unit under a real systemd (needs root)
+	$(call tagged,systemd) -exec $(CURDIR)/test/sandbox.sh
 
 e2e-monitoring: controlplane ## Test the alerts and the dashboard (needs prometheus and promtool)
 	$(call tagged,monitoring)

@@ -66,12 +66,15 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: config, mountPath: /etc/muster, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
             - {name: sys, mountPath: /host/sys, readOnly: true}
             - {name: boot, mountPath: /host/boot, readOnly: true}
             - {name: os-release, mountPath: /host/etc/os-release, readOnly: true}
             - {name: machine-id, mountPath: /host/etc/machine-id, readOnly: true}
       volumes:
         - {name: config, configMap: {name: muster}}
+        # Scratch space for exec checks, which must work when the disk does not.
+        - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 16Mi}}
         - {name: sys, hostPath: {path: /sys, type: Directory}}
         - {name: boot, hostPath: {path: /boot}}
         - {name: os-release, hostPath: {path: /etc/os-release, type: File}}

@@ -1,7 +1,7 @@
 //go:build kubelet
 
 // Package kubelet_test runs the shipped manifests, Dockerfile and unit beside a
-// real kubelet and containerd. It must run inside sandbox.sh.
+// real kubelet and containerd. It must run inside test/sandbox.sh.
 package kubelet_test
 
 import (

@@ -162,6 +162,11 @@ func TestLifeOfAHost(t *testing.T) {
 		})
 	})
 
+	step("a script has room for temporary files", func(_ *testing.T, h host) {
+		h.deploy("shell", "checks: [{name: tmp, exec: [mktemp], interval: 1s, condition: Tmp}]")
+		h.Await("condition Tmp=True")
+	})
+
 	step("with the kubelet stopped the Node goes Unknown", func(t *testing.T, h host) {
 		kubelet.Stop(syscall.SIGTERM)
 		h.Await("condition Ready=Unknown", "taint node.kubernetes.io/unreachable:NoSchedule")

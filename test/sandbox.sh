@@ -1,7 +1,7 @@
 #!/bin/bash
 # sandbox.sh COMMAND... runs a command as root in namespaces of its own, where a
-# kubelet and containerd can run without touching this machine. When it ends,
-# the kernel ends every process and drops every mount that it made.
+# kubelet, containerd or systemd can run without touching this machine. When it
+# ends, the kernel ends every process and drops every mount that it made.
 set -euo pipefail
 
 # Prints "<directory> <our path> <mount options>" for each cgroup hierarchy.

@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"net/http"
 	"os"
 	"os/signal"
 	"syscall"
@@ -14,6 +15,7 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/transport"
 	"k8s.io/klog/v2"
 	"k8s.io/klog/v2/textlogger"
 
@@ -73,6 +75,11 @@ func (f *runFlags) run(cmd *cobra.Command) error {
 	opts.Cluster, opts.Kubeconfig, clusterErr = kube.AgentConfig(f.kubeconfig)
 	if err := errors.Join(err, clusterErr); err != nil {
 		return err
+	}
+	if log.V(6).Enabled() { // client-go would ask klog's global level, which is not ours
+		opts.Cluster.Wrap(func(next http.RoundTripper) http.RoundTripper {
+			return transport.NewDebuggingRoundTripper(next, transport.DebugURLTiming)
+		})
 	}
 	opts.Namespace, opts.Log = f.namespace, log
 	a, err := agent.New(opts)

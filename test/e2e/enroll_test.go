@@ -58,6 +58,7 @@ func TestHostRenewsItsTokenAndNeverShowsIt(t *testing.T) {
 	m.Use(aging)
 	a := m.Start("-v=10")
 	a.AwaitLog("Renewed this host's credential")
+	a.AwaitLog(`/serviceaccounts/renewed/token" status="201 Created"`)
 	renewed := storedToken(m)
 	if renewed == aging.BearerToken {
 		t.Fatal("the old token is still stored")

@@ -90,7 +90,7 @@ func (b *budgeted) forget(m *rig.Machine) {
 func TestBudgetCapsTaintsAndEveryWayOutFreesASlot(t *testing.T) {
 	b := failTogether(rig.Shared(t), "capped", "maxNodes: 2", "", "", "", "", "", "", "")
 	tainted, waiting := b.await(2)
-	equal(t, "budget_waiting", b.agents[waiting[0]].Metric("muster_budget_waiting"), 1)
+	b.agents[waiting[0]].AwaitMetric(1, "muster_budget_waiting")
 	b.Muster("nodes", waiting[0].Name, tainted[0].Name).Expect(0, "capped(waiting)", "capped - capped.")
 
 	waiting[0].Write("ok", "")

@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -131,6 +132,11 @@ checks:
 	m.Write("ok", "")
 	m.Await("condition DiskOK=True", "no taint disk:NoSchedule")
 	a.AwaitMetric(0, "muster_budget_slot_held")
-	a.AwaitMetric(a.Metric("muster_api_requests_total", `verb="POST"`), "muster_api_requests_total", `code="201"`)
+	m.Eventually(func() error { // Events may still be on their way
+		if sent, stored := a.Metric("muster_api_requests_total", `verb="POST"`), a.Metric("muster_api_requests_total", `code="201"`); sent != stored {
+			return fmt.Errorf("%v of %v creations succeeded", stored, sent)
+		}
+		return nil
+	})
 	equal(t, "refusals", a.Metric("muster_api_requests_total", `code="403"`), 0)
 }

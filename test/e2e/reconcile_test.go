@@ -29,7 +29,7 @@ resources: {example.com/g: 2}`)
 	m.Await("resource example.com/g=2")
 
 	a.AwaitMetric(4, "muster_repairs_total")
-	equal(t, "keys owned", a.Metric("muster_keys_owned"), 4)
+	a.AwaitMetric(4, "muster_keys_owned")
 	a.AwaitLog("~ label  a  x → b")
 	if message := m.AwaitEvents("Repaired", 2)[0].Message; !strings.Contains(message, "label  a") || !strings.Contains(message, "taint  e:") {
 		t.Errorf("the Event does not sum up its write: %s", message)

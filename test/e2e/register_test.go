@@ -127,11 +127,11 @@ func TestAgentStandsDownForGoodWhenAKubeletReports(t *testing.T) {
 	a := m.Start()
 	m.EditStatus(rig.AsKubelet)
 	m.Await("no label node.kubernetes.io/exclude-from-external-load-balancers")
-	equal(t, "mode", a.Metric("muster_mode", `mode="kubelet"`), 1)
-	renewed := lease(m).Spec.RenewTime
+	a.AwaitMetric(1, "muster_mode", `mode="kubelet"`)
 
 	// The pretend kubelet sends no heartbeat, and neither may the agent.
 	m.Await("condition Ready=Unknown", "label a=b", "taint t:NoSchedule", "resource pods=10")
+	renewed := lease(m).Spec.RenewTime
 	a.Stop()
 	a = m.Start()
 	equal(t, "mode after a restart", a.Status().Mode, agent.BesideKubelet)

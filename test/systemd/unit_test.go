@@ -29,16 +29,13 @@ checks:
 // The steps are one installation's life, so each needs the ones before it.
 func TestLifeOfTheUnit(t *testing.T) {
 	c := boot(rig.Private(t).Node("metal"))
-	step := func(name string, do func(t *testing.T, c container, a *rig.Agent)) {
-		if !t.Run(name, func(t *testing.T) {
-			r := c.For(t)
-			do(t, container{rig.Node{Rig: r, Name: c.Name}, c.init}, &rig.Agent{Rig: r, Address: "127.0.0.1:9756"})
-		}) {
+	step := func(name string, do func(t *testing.T, c container)) {
+		if !t.Run(name, func(t *testing.T) { do(t, container{rig.Node{Rig: c.For(t), Name: c.Name}, c.init}) }) {
 			t.FailNow()
 		}
 	}
 
-	step("the package starts nothing and the unit registers the host", func(t *testing.T, c container, a *rig.Agent) {
+	step("the package starts nothing and the unit registers the host", func(t *testing.T, c container) {
 		c.sh(install + " && ! systemctl is-active muster && ! systemctl is-enabled muster")
 		// This token is due for renewal.
 		credentials, err := c.Host(t.Context(), c.Name, time.Now().Add(-12*time.Hour), time.Now().Add(12*time.Hour))
@@ -54,12 +51,12 @@ func TestLifeOfTheUnit(t *testing.T) {
 		c.Await("condition Ready=True", "label attribute.muster.internal/rack=r12", "taint storage:NoSchedule")
 	})
 
-	step("it renews its token", func(_ *testing.T, c container, _ *rig.Agent) {
+	step("it renews its token", func(_ *testing.T, c container) {
 		c.await("! cmp /root/metal.kubeconfig /var/lib/muster/kubeconfig")
 		c.sh(`test "$(stat -c '%U %a' /var/lib/muster/kubeconfig)" = "muster 600"`)
 	})
 
-	step("its confinement costs no fact and no probe", func(t *testing.T, c container, a *rig.Agent) {
+	step("its confinement costs no fact and no probe", func(_ *testing.T, c container) {
 		c.sh(fmt.Sprintf(`cd /proc/%s; test "$(stat -c %%U status)" = muster; grep -P '^CapBnd:\s0+$' status; grep -P '^NoNewPrivs:\s1' status`, c.show("MainPID")))
 		c.Await("condition Confined", "condition Disk", "condition Modules", "condition Tmp")
 		c.Has("condition Confined=True", "condition Disk=True", "condition Modules=True", "condition Tmp=True")
@@ -71,7 +68,7 @@ func TestLifeOfTheUnit(t *testing.T) {
 		c.sh("muster facts | diff --ignore-matching-lines=^host-boot_id - /var/lib/muster/facts")
 	})
 
-	step("the drop-in holds a kubelet back until the gate opens", func(t *testing.T, c container, _ *rig.Agent) {
+	step("the drop-in holds a kubelet back until the gate opens", func(t *testing.T, c container) {
 		c.write("/etc/systemd/system/kubelet.service", "[Service]\nExecStart=sleep infinity\n")
 		c.sh(`install -D -m 644 -t /etc/systemd/system/kubelet.service.d /usr/share/muster/kubelet-wait-for-gates.conf
 			systemctl daemon-reload
@@ -85,18 +82,18 @@ func TestLifeOfTheUnit(t *testing.T) {
 		c.Await("no taint storage:NoSchedule")
 	})
 
-	step("an upgrade restarts it and changes nothing", func(t *testing.T, c container, a *rig.Agent) {
+	step("an upgrade restarts it and changes nothing", func(t *testing.T, c container) {
 		before := c.show("MainPID")
 		end := c.Always("label attribute.muster.internal/rack=r12", "no taint storage:NoSchedule", "condition Ready=True")
 		c.sh(install)
 		if c.show("MainPID") == before {
 			t.Error("the old agent still runs")
 		}
-		a.AwaitHTTP("/readyz", http.StatusOK)
+		(&rig.Agent{Rig: c.Rig, Address: "127.0.0.1:9756"}).AwaitHTTP("/readyz", http.StatusOK)
 		end()
 	})
 
-	step("it starts and feeds the watchdog with no API server", func(t *testing.T, c container, _ *rig.Agent) {
+	step("it starts and feeds the watchdog with no API server", func(t *testing.T, c container) {
 		c.StopAPIServer()
 		c.sh("systemctl restart muster")
 		c.await("test $(systemctl show muster --value --property=WatchdogTimestampMonotonic) -gt " + c.show("WatchdogTimestampMonotonic"))
@@ -106,7 +103,7 @@ func TestLifeOfTheUnit(t *testing.T) {
 		rig.Must(t, c.StartAPIServer(t.Context()))
 	})
 
-	step("purging stops it and leaves the Node", func(t *testing.T, c container, _ *rig.Agent) {
+	step("purging stops it and leaves the Node", func(t *testing.T, c container) {
 		c.sh(`rm -r /etc/systemd/system/kubelet.service.d
 			dpkg --purge muster
 			rm -rf /var/lib/muster /etc/default/muster

@@ -2,10 +2,6 @@ package config
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/json"
-	"fmt"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -43,8 +39,7 @@ func (l *loader) checks(doc *document) (lines map[string]int) {
 		for _, c := range l.npdChecks(file) {
 			c.Name = unique(c.Name, lines)
 			_, c.ReadsLog = c.Probe.(probe.Log)
-			text, _ := json.Marshal(c.Probe) // a probe is plain values, and an imported one has no resolved path
-			c.ProbeID = fmt.Sprintf("%.4x", sha256.Sum256(text))
+			c.ProbeID = importedProbeID(c.Probe)
 			add(c, file.line)
 		}
 	}
@@ -81,7 +76,7 @@ func (l *loader) check(d checkDoc) Check {
 	c.Interval, c.Timeout = 10*time.Second, 3*time.Second
 	c.FailureThreshold, c.SuccessThreshold = d.thresholds()
 
-	c.ProbeID = fingerprint(d.probeDoc)
+	c.ProbeID = probeID(d.probeDoc)
 	c.ReadsLog, c.Windowed = d.log()
 	c.Event = l.boolean(d.NotifyOnly)
 	if c.Event && !c.ReadsLog {
@@ -91,30 +86,6 @@ func (l *loader) check(d checkDoc) Check {
 	c.Until.Reboot = c.ReadsLog && !c.Windowed && !c.Event
 	l.effects(d, &c)
 	return c
-}
-
-// fingerprint goes by the probe as it is written, since a resolved path differs
-// between a node and the laptop that previews its config.
-func fingerprint(d probeDoc) string {
-	digest := sha256.New()
-	var add func(name string, v reflect.Value)
-	add = func(name string, v reflect.Value) {
-		switch {
-		case v.IsZero():
-		case v.Type() == reflect.TypeFor[scalar]():
-			fmt.Fprintf(digest, "%s=%q", name, v.FieldByName("value").String())
-		case v.Kind() == reflect.Slice:
-			for _, item := range v.Seq2() {
-				add(name, item)
-			}
-		default:
-			for field, value := range v.Fields() {
-				add(name+"."+field.Name, value)
-			}
-		}
-	}
-	add("", reflect.ValueOf(d))
-	return fmt.Sprintf("%.4x", digest.Sum(nil))
 }
 
 func (l *loader) checkExpect(d checkDoc) {

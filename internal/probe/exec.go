@@ -53,10 +53,10 @@ const MaxPluginOutput = 4096
 // Plugin is a node-problem-detector script: exit 0 is healthy, exit 1 is a
 // problem, and anything else is unknown.
 type Plugin struct {
-	Command   []string
-	MaxOutput int
+	Command   []string `json:"Command"`
+	MaxOutput int      `json:"MaxOutput"`
 	// Temporary makes a [Match] of each run that does not pass.
-	Temporary bool
+	Temporary bool `json:"Temporary"`
 }
 
 // Kind implements [Probe].

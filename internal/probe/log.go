@@ -7,15 +7,17 @@ import (
 
 // Log fails when enough lines of a log match a pattern. It is not polled: a
 // [Stream] follows the log for all the checks that read it.
+//
+// The JSON of a Log or a [Plugin] is hashed into a stored identity, so a new field needs omitzero.
 type Log struct {
-	Source    Source
-	Selection Selection
-	Pattern   string
+	Source    Source    `json:"Source"`
+	Selection Selection `json:"Selection"`
+	Pattern   string    `json:"Pattern"`
 	// Suffix is added to the line of each [Match].
-	Suffix string
+	Suffix string `json:"Suffix"`
 	// Count matches make the check fail. Unless Within is zero, only those so recent count.
-	Count  int
-	Within time.Duration
+	Count  int           `json:"Count"`
+	Within time.Duration `json:"Within"`
 }
 
 // Kind implements [Probe].
@@ -42,33 +44,36 @@ const (
 
 // A Source is one of the host's logs.
 type Source struct {
-	Kind SourceKind
+	Kind SourceKind `json:"Kind"`
 	// Path is a LogFile's, or the directory of a Journal other than the system's.
-	Path string
+	Path string `json:"Path"`
 	// Format is set for a LogFile whose lines are dated, which is read from its start.
-	Format *Format
+	Format *Format `json:"Format"`
 }
 
 // A Format says how a node-problem-detector filelog monitor reads a line.
 type Format struct {
 	// Timestamp and Message are patterns. Each yields its last group, or its whole match.
-	Timestamp, Message string
+	Timestamp string `json:"Timestamp"`
+	Message   string `json:"Message"`
 	// Layout is the timestamp's, as for [time.Parse].
-	Layout string
+	Layout string `json:"Layout"`
 	// A line that contains any of Skip is ignored.
-	Skip []string
+	Skip []string `json:"Skip"`
 }
 
 // A Selection says which of a log's lines a pattern sees, and how.
 type Selection struct {
 	// Unit and Identifier narrow a Journal.
-	Unit, Identifier string
+	Unit       string `json:"Unit"`
+	Identifier string `json:"Identifier"`
 	// Buffer, if it is not zero, asks for node-problem-detector's rules. That
 	// many lines are joined, and a match must end where the newest ends. Lines
 	// from more than Lookback before the start, or less than Delay after boot,
 	// are ignored.
-	Buffer          int
-	Lookback, Delay time.Duration
+	Buffer   int           `json:"Buffer"`
+	Lookback time.Duration `json:"Lookback"`
+	Delay    time.Duration `json:"Delay"`
 }
 
 // A Match is a log line that a check looks for, or a run of a plugin that found a problem.

@@ -1,60 +1,9 @@
 // Command muster keeps a Kubernetes Node true to the machine under it.
 package main
 
-import (
-	"context"
-	"errors"
-	"fmt"
-	"os"
-	"os/signal"
-	"syscall"
+import "github.com/muster/muster/internal/cli"
 
-	"github.com/spf13/cobra"
-)
+// version is set by the linker.
+var version string
 
-// errNo is for a command that worked, and whose answer is no.
-var errNo = errors.New("the answer is no")
-
-func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	switch err := newRoot().ExecuteContext(ctx); {
-	case errors.Is(err, errNo):
-		os.Exit(2)
-	case err != nil:
-		printLines(os.Stderr, "error: ", err.Error())
-		os.Exit(1)
-	}
-}
-
-func newRoot() *cobra.Command {
-	root := &cobra.Command{
-		Use:   "muster",
-		Short: "Keep a Kubernetes Node true to the machine under it",
-		Long: `muster registers a Node, and keeps its labels, annotations, taints, conditions
-and extended resources true to the machine.
-
-Exit status: 0 done, 1 error, 2 the answer is no.`,
-		Example: `  muster plan --offline --config muster.yaml
-  muster run --kubeconfig kubeconfig --config muster.yaml
-  muster nodes`,
-		Version: buildVersion(), SilenceUsage: true, SilenceErrors: true,
-	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
-	})
-	group := func(title string, commands ...*cobra.Command) {
-		root.AddGroup(&cobra.Group{ID: title, Title: title})
-		for _, cmd := range commands {
-			cmd.GroupID = title
-			root.AddCommand(cmd)
-		}
-	}
-	group("On a node:", newRun(), newPlan(), newValidate(), newFacts(), newStatus(), newWait())
-	group("Across a fleet:", newNodes(), newSnapshot(), newFit(), newTaint(), newLabel(), newCleanup(), newDoctor())
-	group("On call:", newWhy(), newPause(), newResume(), newSilence(), newClear())
-	group("Hosts outside the cluster:", hostCommands()...)
-	root.AddCommand(newVersion())
-	addCompletion(root)
-	return root
-}
+func main() { cli.Main(version) }

@@ -15,11 +15,11 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/muster/muster/internal/config"
-	"github.com/muster/muster/internal/control"
-	"github.com/muster/muster/internal/golden"
-	"github.com/muster/muster/internal/sources"
+	"github.com/muster/muster/internal/host/sources"
+	"github.com/muster/muster/internal/model/config"
+	"github.com/muster/muster/internal/model/orders"
 	"github.com/muster/muster/pkg/reconcile"
+	"github.com/muster/muster/test/golden"
 )
 
 // idleConfig has one of everything that has a metric of its own.
@@ -59,7 +59,7 @@ func TestMetricReferenceIsCurrent(t *testing.T) {
 	a := newIdle(t)
 	a.metrics.requests.WithLabelValues("GET", "200")
 	node := a.bareNode()
-	node.Annotations = map[string]string{control.SilenceAnnotation("b"): control.Order{At: time.Now(), Until: time.Now().Add(time.Hour)}.Encode()}
+	node.Annotations = map[string]string{orders.SilenceAnnotation("b"): orders.Order{At: time.Now(), Until: time.Now().Add(time.Hour)}.Encode()}
 	node.UID = "uid"
 	a.outcome.Store(&outcome{Pass: reconcile.Pass{Node: node}})
 	families, err := a.metrics.registry.Gather()

@@ -8,12 +8,12 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/muster/muster/internal/check"
-	"github.com/muster/muster/internal/config"
-	"github.com/muster/muster/internal/control"
-	"github.com/muster/muster/internal/health"
-	"github.com/muster/muster/internal/rules"
-	"github.com/muster/muster/internal/textfile"
+	"github.com/muster/muster/internal/decide/health"
+	"github.com/muster/muster/internal/decide/rules"
+	"github.com/muster/muster/internal/model/check"
+	"github.com/muster/muster/internal/model/config"
+	"github.com/muster/muster/internal/model/orders"
+	"github.com/muster/muster/internal/parse/textfile"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -155,7 +155,7 @@ func (s scrape) limits(d rules.Decision) {
 	}
 }
 
-func remaining(order *control.Order) float64 {
+func remaining(order *orders.Order) float64 {
 	switch {
 	case order == nil:
 		return 0

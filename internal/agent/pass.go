@@ -10,12 +10,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/muster/muster/internal/budget"
-	"github.com/muster/muster/internal/check"
-	"github.com/muster/muster/internal/facts"
-	"github.com/muster/muster/internal/report"
-	"github.com/muster/muster/internal/rules"
-	"github.com/muster/muster/internal/sources"
+	"github.com/muster/muster/internal/cluster/budget"
+	"github.com/muster/muster/internal/cluster/report"
+	"github.com/muster/muster/internal/decide/rules"
+	"github.com/muster/muster/internal/host/sources"
+	"github.com/muster/muster/internal/model/check"
+	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/pkg/plan"
 	"github.com/muster/muster/pkg/reconcile"
 )

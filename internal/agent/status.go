@@ -4,11 +4,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/muster/muster/internal/control"
-	"github.com/muster/muster/internal/facts"
-	"github.com/muster/muster/internal/health"
-	"github.com/muster/muster/internal/rules"
-	"github.com/muster/muster/internal/sources"
+	"github.com/muster/muster/internal/decide/health"
+	"github.com/muster/muster/internal/decide/rules"
+	"github.com/muster/muster/internal/host/sources"
+	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/model/orders"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -45,7 +45,7 @@ type Status struct {
 	// Warnings are about the config, and about annotations that are ignored.
 	Warnings []string            `json:"warnings,omitempty"`
 	DryRun   bool                `json:"dryRun,omitempty"`
-	Pause    *control.Order      `json:"pause,omitempty"`
+	Pause    *orders.Order       `json:"pause,omitempty"`
 	Rollout  rules.RolloutStatus `json:"rollout,omitzero"`
 }
 

@@ -11,10 +11,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/muster/muster/internal/budget"
-	"github.com/muster/muster/internal/config"
-	agentreport "github.com/muster/muster/internal/report"
-	"github.com/muster/muster/internal/sources"
+	"github.com/muster/muster/internal/cluster/budget"
+	agentreport "github.com/muster/muster/internal/cluster/report"
+	"github.com/muster/muster/internal/host/sources"
+	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/test/rig"
 )
 

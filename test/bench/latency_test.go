@@ -16,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/muster/muster/internal/kube"
+	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/test/cluster"
 	"github.com/muster/muster/test/rig"
 )

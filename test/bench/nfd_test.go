@@ -14,9 +14,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/muster/muster/internal/config"
-	"github.com/muster/muster/internal/facts"
-	"github.com/muster/muster/internal/rules"
+	"github.com/muster/muster/internal/decide/rules"
+	"github.com/muster/muster/internal/model/config"
+	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/pkg/plan"
 	"github.com/muster/muster/test/hosttree"
 	"github.com/muster/muster/test/rig"

@@ -17,8 +17,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster/muster/internal/budget"
-	"github.com/muster/muster/internal/control"
+	"github.com/muster/muster/internal/cluster/budget"
+	"github.com/muster/muster/internal/model/orders"
 	"github.com/muster/muster/test/rig"
 )
 
@@ -105,11 +105,11 @@ func (h *host) endOrders() error {
 	if mixed(h.Name) {
 		return nil
 	}
-	node, ok := h.rival(false, rig.Set("no annotation "+control.PauseAnnotation, "no annotation "+control.SilenceAnnotation("disk")))
+	node, ok := h.rival(false, rig.Set("no annotation "+orders.PauseAnnotation, "no annotation "+orders.SilenceAnnotation("disk")))
 	if ok && has(node, "condition Array=True") && h.agent.Metric("muster_check_latched") == 0 {
 		return nil
 	}
-	h.order(control.ClearAnnotation("array"), forever)
+	h.order(orders.ClearAnnotation("array"), forever)
 	<-time.After(time.Second) // each order costs the agent a write, and it has a ceiling
 	return fmt.Errorf("%s is still latched", h.Name)
 }
@@ -156,7 +156,7 @@ func TestPromisesHoldThroughFaults(t *testing.T) {
 
 	versions := history()
 	t.Logf("seed %d: checked %d versions; %s made %d writes", *seed, len(versions), survivor, hosts[0].writes.Load())
-	for _, claim := range []string{budgetedTaint, ruleTaint, latchedTaint, "annotation " + control.PauseAnnotation} {
+	for _, claim := range []string{budgetedTaint, ruleTaint, latchedTaint, "annotation " + orders.PauseAnnotation} {
 		with := slices.DeleteFunc(slices.Clone(versions), func(v version) bool { return v.node == nil || !has(v.node, claim) })
 		t.Logf("%6d with %s", len(with), claim)
 		if len(with) == 0 {

@@ -15,8 +15,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/muster/muster/internal/config"
-	"github.com/muster/muster/internal/control"
+	"github.com/muster/muster/internal/model/config"
+	"github.com/muster/muster/internal/model/orders"
 	"github.com/muster/muster/pkg/plan"
 	"github.com/muster/muster/pkg/register"
 	"github.com/muster/muster/test/rig"
@@ -134,11 +134,11 @@ func (c *checker) harm(v version, before *corev1.Node) {
 
 // orders checks an agent's write against those that were on the Node, and last for ever.
 func (c *checker) orders(v version, before *corev1.Node) {
-	orders := control.Read(before, time.Now().Add(forever/2))
-	if _, silenced := orders.Silences["disk"]; silenced {
+	given := orders.Read(before, time.Now().Add(forever/2))
+	if _, silenced := given.Silences["disk"]; silenced {
 		c.expect(has(before, budgetedTaint) || !has(v.node, budgetedTaint), v, "a silence", v.node.Name+" was tainted")
 	}
-	if orders.Pause != nil {
+	if given.Pause != nil {
 		keys := []string{
 			"label stable", "label zone", "label revision", "label only-0", "label only-1", "annotation revision", "resource example.com/dongles",
 			"taint sick:PreferNoSchedule", budgetedTaint, gateTaint, ruleTaint, latchedTaint, "condition Sick", "condition Disk", "condition Array",
@@ -150,7 +150,7 @@ func (c *checker) orders(v version, before *corev1.Node) {
 
 func (c *checker) latch(v version, before *corev1.Node) {
 	const failing = "condition Array=False"
-	order := v.node.Annotations[control.ClearAnnotation("array")]
+	order := v.node.Annotations[orders.ClearAnnotation("array")]
 	switch was, is := before != nil && has(before, failing), has(v.node, failing); {
 	case is && !was:
 		c.latched[v.node.UID] = order

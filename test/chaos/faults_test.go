@@ -14,7 +14,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/muster/muster/internal/control"
+	"github.com/muster/muster/internal/model/orders"
 	"github.com/muster/muster/pkg/plan"
 	"github.com/muster/muster/test/rig"
 )
@@ -159,9 +159,9 @@ var faults = []fault{
 		_, ok := h.rival(false, rig.Set(lost[:1+random.IntN(2)]...))
 		return ok
 	})},
-	{"paused or resumed", 12, order(control.PauseAnnotation, 0, 0, 0, 2*time.Second, forever)},
-	{"silenced or unsilenced", 10, order(control.SilenceAnnotation("disk"), 0, 0, 2*time.Second, forever)},
-	{"cleared", 16, order(control.ClearAnnotation("array"), forever)},
+	{"paused or resumed", 12, order(orders.PauseAnnotation, 0, 0, 0, 2*time.Second, forever)},
+	{"silenced or unsilenced", 10, order(orders.SilenceAnnotation("disk"), 0, 0, 2*time.Second, forever)},
+	{"cleared", 16, order(orders.ClearAnnotation("array"), forever)},
 	{"kubelet arrived", 3, func(h *host, _ *rand.Rand, landed func()) {
 		if h.Name != survivor && !h.kubelet && h.startKubelet() {
 			landed()

@@ -18,8 +18,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/muster/muster/internal/control"
-	"github.com/muster/muster/internal/kube"
+	"github.com/muster/muster/internal/cluster/kube"
+	"github.com/muster/muster/internal/model/orders"
 	"github.com/muster/muster/pkg/plan"
 	"github.com/muster/muster/test/cluster"
 	"github.com/muster/muster/test/rig"
@@ -163,7 +163,7 @@ func (h *host) restart(meanwhile func()) bool {
 func (h *host) order(annotation string, lifetime time.Duration) bool {
 	claim := "no annotation " + annotation
 	if lifetime > 0 {
-		claim = "annotation " + annotation + "=" + control.Order{At: time.Now(), Until: time.Now().Add(lifetime)}.Encode()
+		claim = "annotation " + annotation + "=" + orders.Order{At: time.Now(), Until: time.Now().Add(lifetime)}.Encode()
 	}
 	_, ok := h.rival(false, rig.Set(claim))
 	return ok

@@ -18,7 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/muster/muster/internal/control"
+	"github.com/muster/muster/internal/model/orders"
 	"github.com/muster/muster/test/rig"
 )
 
@@ -84,9 +84,9 @@ func TestCheckerCatchesEachPromiseBroken(t *testing.T) {
 	}
 	tainted, sick := rig.Set(budgetedTaint), rig.Set("condition Sick=False")
 	ordered := func(annotation string) func(*corev1.Node) {
-		return rig.Set("annotation " + annotation + "=" + control.Order{At: time.Now(), Until: time.Now().Add(forever)}.Encode())
+		return rig.Set("annotation " + annotation + "=" + orders.Order{At: time.Now(), Until: time.Now().Add(forever)}.Encode())
 	}
-	paused, silenced := ordered(control.PauseAnnotation), ordered(control.SilenceAnnotation("disk"))
+	paused, silenced := ordered(orders.PauseAnnotation), ordered(orders.SilenceAnnotation("disk"))
 	for _, c := range []struct {
 		promise string
 		history []version

@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 	sigsyaml "sigs.k8s.io/yaml"
 
-	"github.com/muster/muster/internal/golden"
 	"github.com/muster/muster/test/cluster"
+	"github.com/muster/muster/test/golden"
 	"github.com/muster/muster/test/rig"
 )
 

@@ -15,7 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/muster/muster/internal/kube"
+	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/pkg/register"
 	"github.com/muster/muster/test/rig"
 )

@@ -17,8 +17,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/muster/muster/internal/enroll"
-	"github.com/muster/muster/internal/kube"
+	"github.com/muster/muster/internal/admin/enroll"
+	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/test/cluster"
 	"github.com/muster/muster/test/rig"
 )

@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/yaml"
 
-	"github.com/muster/muster/internal/fleet"
+	"github.com/muster/muster/internal/admin/fleet"
 	"github.com/muster/muster/test/rig"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/muster/muster/internal/fleet"
+	"github.com/muster/muster/internal/admin/fleet"
 	"github.com/muster/muster/test/rig"
 )
 

@@ -28,7 +28,7 @@ import (
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/yaml"
 
-	"github.com/muster/muster/internal/enroll"
+	"github.com/muster/muster/internal/admin/enroll"
 	"github.com/muster/muster/test/cluster"
 	"github.com/muster/muster/test/rig"
 )

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/muster/muster/internal/preview"
+	"github.com/muster/muster/internal/admin/preview"
 	"github.com/muster/muster/test/rig"
 )
 

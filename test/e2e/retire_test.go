@@ -9,7 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/muster/muster/internal/enroll"
+	"github.com/muster/muster/internal/admin/enroll"
 	"github.com/muster/muster/test/rig"
 )
 

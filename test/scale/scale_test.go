@@ -20,10 +20,10 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/muster/muster/internal/agent"
-	"github.com/muster/muster/internal/budget"
-	"github.com/muster/muster/internal/config"
-	"github.com/muster/muster/internal/report"
-	"github.com/muster/muster/internal/sources"
+	"github.com/muster/muster/internal/cluster/budget"
+	"github.com/muster/muster/internal/cluster/report"
+	"github.com/muster/muster/internal/host/sources"
+	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/test/cluster"
 	"github.com/muster/muster/test/rig"
 )

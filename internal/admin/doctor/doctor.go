@@ -1,0 +1,173 @@
+// Package doctor examines an installation and says how to fix what it finds.
+// It writes nothing: every write that it tries is a dry run.
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilversion "k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/rest"
+
+	"github.com/muster/muster/internal/admin/enroll"
+	"github.com/muster/muster/internal/admin/fleet"
+	"github.com/muster/muster/internal/cluster/kube"
+	"github.com/muster/muster/internal/model/config"
+)
+
+const (
+	oldestKubernetes = "1.30"
+	// The server's clock is read to the second.
+	maxSkew        = 5 * time.Second
+	requestTimeout = 10 * time.Second
+	examTimeout    = 5 * time.Minute
+)
+
+// Status is how bad a finding is.
+type Status string
+
+// The statuses. Only a Problem makes the installation wrong.
+const (
+	OK      Status = "ok"
+	Warning Status = "warning"
+	Problem Status = "problem"
+)
+
+// A Finding is the result of one check.
+type Finding struct {
+	Check  string `json:"check"`
+	Status Status `json:"status"`
+	Detail string `json:"detail"`
+	Fix    string `json:"fix,omitempty"`
+}
+
+// An Exam is one look at a cluster from one machine.
+type Exam struct {
+	// Client was made from Config.
+	Client *kube.Client
+	Config *rest.Config
+	// Credential is nil unless Client is an enrolled host's.
+	Credential *enroll.Credential
+	// Name is this machine's Node name, HostRoot its root directory, and Checks
+	// those of its config.
+	Name, HostRoot string
+	Checks         []config.Check
+	Nodes          fleet.Selection
+	// Namespace is that of the install to examine. If it is empty, all that can
+	// be found are examined.
+	Namespace string
+}
+
+// Cluster checks everything that needs the API server.
+func (e Exam) Cluster(ctx context.Context) []Finding {
+	findings, user, now := e.server(ctx)
+	if now.IsZero() {
+		return findings
+	}
+	own, confined := e.confinedTo(user)
+	nodes, err := fleet.Select(ctx, e.Client, e.Nodes)
+	if apierrors.IsForbidden(err) && confined && len(e.Nodes.Names) == 0 {
+		// A kubelet's credentials see one Node, which may not exist yet.
+		nodes, _ = fleet.Select(ctx, e.Client, fleet.Selection{Names: []string{own}})
+	} else if err != nil {
+		return append(findings, Finding{"nodes", Problem, err.Error(), "check the names, and that these credentials may list Nodes"})
+	}
+	name := cmp.Or(own, e.Name)
+	subject := named(nodes, name)
+	if subject == nil && len(nodes) > 0 && (!confined || len(e.Nodes.Names) > 0) {
+		subject = nodes[0]
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, examTimeout)
+	defer cancel()
+	found := e.discover(ctx, user)
+	findings = append(findings, e.writes(ctx, name, subject, found.namespaces[0])...)
+	findings = append(findings, e.confinement(ctx, user, found)...)
+	for _, set := range found.daemonSets {
+		findings = append(findings, e.pods(ctx, set, nodes)...)
+	}
+	reports, err := e.reports(ctx, found.namespaces, nodes)
+	if err != nil && !strings.HasPrefix(user.Username, kubeletUser) {
+		findings = append(findings, Finding{"agents", Warning, "cannot tell: " + err.Error(), "give the install's --namespace, and credentials that may list its Leases"})
+	}
+	findings = append(findings, agents(reports, now)...)
+
+	taints := e.checkTaints(nodes, reports)
+	findings = append(findings, gates(taints)...)
+	findings = append(findings, e.clusterAutoscaler(ctx, taints)...)
+	findings = append(findings, e.karpenter(ctx, taints)...)
+	findings = append(findings, e.kubeadm(ctx, nodes)...)
+	if node := named(nodes, e.Name); node != nil {
+		findings = append(findings, kubeletFlags(e.HostRoot, node, taints)...)
+	}
+	return append(findings, deadTaints(nodes)...)
+}
+
+// named finds a Node among some that are in name order.
+func named(nodes []*corev1.Node, name string) *corev1.Node {
+	i, found := slices.BinarySearchFunc(nodes, name, func(n *corev1.Node, name string) int { return strings.Compare(n.Name, name) })
+	if !found {
+		return nil
+	}
+	return nodes[i]
+}
+
+// server returns the server's time, or the zero one if nothing more can be asked of it.
+func (e Exam) server(ctx context.Context) (findings []Finding, user authenticationv1.UserInfo, now time.Time) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	user, identityErr := e.Client.Identity(ctx)
+	if apierrors.IsUnauthorized(identityErr) {
+		return []Finding{
+			{"server", OK, e.Client.Host + " answers", ""},
+			{"identity", Problem, e.Credential.Explain(identityErr).Error(), "get new credentials"},
+		}, user, time.Time{}
+	}
+	info, serverTime, err := e.Client.Version(ctx)
+	if err != nil {
+		return []Finding{{"server", Problem, err.Error(), "check the kubeconfig's server and certificate authority, and the network"}}, user, time.Time{}
+	}
+	skew := time.Since(serverTime).Truncate(time.Second)
+
+	server := Finding{"server", OK, e.Client.Host + " runs Kubernetes " + info.GitVersion, ""}
+	if v, err := utilversion.ParseGeneric(info.GitVersion); err != nil || v.LessThan(utilversion.MustParseGeneric(oldestKubernetes)) {
+		server.Status, server.Fix = Problem, "upgrade to "+oldestKubernetes+" or later; an older cluster cannot confine an agent to its own Node"
+	}
+	clock := Finding{"clock", OK, fmt.Sprintf("within %v of the server's", maxSkew), ""}
+	if skew.Abs() > maxSkew {
+		clock = Finding{"clock", Warning, fmt.Sprintf("differs from the server's by %v", skew), "run NTP here and on the control plane"}
+	}
+	identity := Finding{"identity", OK, user.Username, ""}
+	if identityErr != nil {
+		identity = Finding{"identity", Warning, identityErr.Error(), "allow these credentials to create SelfSubjectReviews, as clusters do by default"}
+	}
+	return []Finding{server, clock, identity}, user, serverTime
+}
+
+const (
+	kubeletUser = "system:node:"
+	// A pod's token has these.
+	podNameExtra  = "authentication.kubernetes.io/pod-name"
+	nodeNameExtra = "authentication.kubernetes.io/node-name"
+)
+
+// confinedTo returns the one Node that a user speaks for, if it is that kind.
+func (e Exam) confinedTo(user authenticationv1.UserInfo) (string, bool) {
+	if node, ok := strings.CutPrefix(user.Username, kubeletUser); ok {
+		return node, true
+	}
+	if namespace, node, ok := enroll.SplitAccount(user.Username); ok && (namespace == enroll.Namespace || e.Credential != nil) {
+		return node, true
+	}
+	if nodes := user.Extra[nodeNameExtra]; len(nodes) == 1 {
+		return nodes[0], true
+	}
+	return "", false
+}

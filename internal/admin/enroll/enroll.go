@@ -1,0 +1,164 @@
+// Package enroll gives a host outside the cluster a credential that it can
+// renew by itself and that an admin can revoke: a ServiceAccount named after
+// its Node, which the admission policy confines to that Node.
+package enroll
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/muster/muster/internal/cluster/kube"
+)
+
+const (
+	// Namespace holds the hosts' ServiceAccounts, unless an install has its own.
+	Namespace = "muster-hosts"
+	// DefaultLifetime is that of a host's token.
+	DefaultLifetime = 30 * 24 * time.Hour
+
+	// expiresAnnotation is on a join credential's account, for listing it.
+	expiresAnnotation = "muster.internal/expires"
+)
+
+// An Admin hands out and ends the credentials of one install's hosts.
+type Admin struct {
+	// Client was made from Config.
+	Client *kube.Client
+	Config *rest.Config
+	// Namespace holds the hosts' ServiceAccounts.
+	Namespace string
+}
+
+// A Request says what kubeconfig to write.
+type Request struct {
+	Path string
+	// Cluster is the server as a host reaches it.
+	Cluster  *clientcmdapi.Cluster
+	Lifetime time.Duration
+}
+
+// Issued describes a credential that was written.
+type Issued struct {
+	Expires  time.Time
+	Warnings []string
+}
+
+// Enroll writes a kubeconfig for node.
+func (a Admin) Enroll(ctx context.Context, node string, r Request) (Issued, error) {
+	return a.issue(ctx, r, grant{
+		account: metav1.ObjectMeta{Namespace: a.Namespace, Name: node},
+		context: hostContext, manifests: "manifests/access",
+		prove: proveHost,
+	})
+}
+
+// Invite writes a kubeconfig that hosts whose names start with prefix can [Join] with.
+func (a Admin) Invite(ctx context.Context, prefix string, r Request) (Issued, error) {
+	account := joinAccount(a.Namespace, prefix)
+	issued, err := a.issue(ctx, r, grant{
+		account: account,
+		context: joinContext, manifests: "manifests/join",
+		prove: a.ProveJoin,
+	})
+	if err != nil {
+		return issued, err
+	}
+	accounts := a.Client.ServiceAccounts(account.Namespace)
+	stored, err := accounts.Get(ctx, account.Name, metav1.GetOptions{})
+	expires := issued.Expires.UTC().Format(time.RFC3339)
+	if err == nil && expires > stored.Annotations[expiresAnnotation] { // an earlier token may outlast this one
+		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, expiresAnnotation, expires)
+		_, err = accounts.Patch(ctx, account.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	}
+	if err != nil {
+		issued.Warnings = append(issued.Warnings, "--list will not show when this expires: "+err.Error())
+	}
+	return issued, nil
+}
+
+// A grant is a kind of credential, for one account.
+type grant struct {
+	account metav1.ObjectMeta
+	// context names the kubeconfig's, and manifests is what installs the rights.
+	context, manifests string
+	// prove returns an error unless the holder is confined.
+	prove func(ctx context.Context, holder *kube.Client) error
+}
+
+// issue hands a token out only after seeing the server confine it.
+func (a Admin) issue(ctx context.Context, r Request, g grant) (issued Issued, err error) {
+	if err := checkReplaceable(r.Path, g.account.Namespace, g.account.Name); err != nil {
+		return issued, err
+	}
+	install := "run `kubectl apply -k " + g.manifests + "` first, or give --hosts-namespace"
+	accounts := a.Client.ServiceAccounts(g.account.Namespace)
+	_, err = accounts.Create(ctx, newAccount(g.account), metav1.CreateOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		return issued, fmt.Errorf("%w; %s", err, install)
+	case apierrors.IsAlreadyExists(err):
+		if old, err := accounts.Get(ctx, g.account.Name, metav1.GetOptions{}); err == nil && old.Labels[joinedLabel] != "" {
+			issued.Warnings = append(issued.Warnings, "a host has joined under this name, and its tokens stay valid; to end them, revoke it and enroll again")
+		}
+	case err != nil:
+		return issued, fmt.Errorf("create the ServiceAccount: %w", err)
+	default:
+		defer func() {
+			if err != nil { // leave no account that nobody holds
+				_ = accounts.Delete(ctx, g.account.Name, metav1.DeleteOptions{})
+			}
+		}()
+	}
+
+	t, err := newToken(ctx, a.Client, g.account, r.Lifetime)
+	if err != nil {
+		return issued, err
+	}
+	config := rest.AnonymousClientConfig(a.Config)
+	config.BearerToken = t.secret
+	holder, err := kube.New(config)
+	if err != nil {
+		return issued, err
+	}
+	switch err := AwaitProof(ctx, func() error { return g.prove(ctx, holder) }, ErrUnconfined, ErrNoRights, errUnknownAccount); {
+	case errors.Is(err, ErrUnconfined), errors.Is(err, ErrNoRights):
+		return issued, fmt.Errorf("%w; %s", err, install)
+	case err != nil:
+		// A proxy that does its own authentication may not take the token.
+		issued.Warnings = append(issued.Warnings, "could not try the new credential, so check with `muster doctor` that it is confined: "+err.Error())
+	}
+	issued.Expires = t.expires
+	return issued, store(r.Path, kubeconfig(g.context, r.Cluster, t))
+}
+
+func newAccount(meta metav1.ObjectMeta) *corev1.ServiceAccount {
+	return &corev1.ServiceAccount{ObjectMeta: meta, AutomountServiceAccountToken: new(false)}
+}
+
+// Revoke ends every token of node's, and reports whether it was enrolled.
+func (a Admin) Revoke(ctx context.Context, node string) (bool, error) {
+	return a.deleteAccount(ctx, metav1.ObjectMeta{Namespace: a.Namespace, Name: node})
+}
+
+// RevokeJoin ends every join credential for prefix, and reports whether there
+// was one. Hosts that have joined keep their own.
+func (a Admin) RevokeJoin(ctx context.Context, prefix string) (bool, error) {
+	return a.deleteAccount(ctx, joinAccount(a.Namespace, prefix))
+}
+
+func (a Admin) deleteAccount(ctx context.Context, account metav1.ObjectMeta) (bool, error) {
+	err := a.Client.ServiceAccounts(account.Namespace).Delete(ctx, account.Name, metav1.DeleteOptions{})
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	}
+	return err == nil, err
+}

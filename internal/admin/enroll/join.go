@@ -1,0 +1,198 @@
+package enroll
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/klog/v2"
+
+	"github.com/muster/muster/internal/cluster/kube"
+	"github.com/muster/muster/internal/sleep"
+)
+
+// manifests/join has these names too.
+const (
+	joinedLabel     = "muster.internal/joined"
+	claimAnnotation = "muster.internal/claim"
+	spentAnnotation = "muster.internal/spent-claim"
+
+	// A policy sees only an account's name, so that has the prefix in it.
+	joinNameSuffix      = "join"
+	joinNamespaceSuffix = "-join"
+)
+
+// joinTimeout is within the time that systemd gives a service to start.
+const joinTimeout = 75 * time.Second
+
+// JoinNamespace returns where the join credentials for a namespace of hosts are.
+func JoinNamespace(hosts string) string { return hosts + joinNamespaceSuffix }
+
+func joinAccount(hosts, prefix string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: JoinNamespace(hosts), Name: prefix + joinNameSuffix}
+}
+
+// ParsePrefix returns text as the start of Node names.
+func ParsePrefix(text string) (string, error) {
+	prefix := strings.ToLower(strings.TrimSpace(text))
+	if prefix == "" || len(content.IsDNS1123Subdomain(prefix+joinNameSuffix)) > 0 {
+		return "", fmt.Errorf("%q is not the start of a Node name: use letters, digits, '-' and '.', as in web-, with no wildcard", text)
+	}
+	return prefix, nil
+}
+
+// claiming returns the metadata of each of a join's requests.
+func claiming(namespace, node, annotation, claim string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{
+		Namespace: namespace, Name: node,
+		Labels: map[string]string{joinedLabel: "true"}, Annotations: map[string]string{annotation: claim},
+	}
+}
+
+// Join trades the join credential in joinFile for node's own, which it writes
+// at path. If that file is there already, the host has joined.
+//
+// Many hosts share the join credential, so it cannot be what entitles one of them
+// to a name. A claim does: a secret that the host makes up and stores, then puts
+// on its new account, and then shows to get a token. Each step can be repeated,
+// so the next start finishes what a crash cut short. Once the token is stored the
+// claim is spent, and nothing more can be had with it.
+func Join(ctx context.Context, joinFile, path, node string) error {
+	ctx, cancel := context.WithTimeout(ctx, joinTimeout)
+	defer cancel()
+	log := klog.FromContext(ctx)
+	claimFile := path + ".claim"
+	needed, err := vacant(path)
+	if err != nil {
+		return err
+	}
+	claim, err := os.ReadFile(claimFile)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if !needed && len(claim) == 0 {
+		return nil
+	}
+
+	j, err := newJoiner(joinFile, node, string(claim))
+	if needed {
+		if err == nil {
+			err = j.enroll(ctx, path, claimFile)
+		}
+		if err != nil {
+			return fmt.Errorf("join as %s: %w", node, err)
+		}
+		log.Info("Joined the cluster", "node", node, "kubeconfig", path)
+	}
+	if err == nil {
+		err = j.spend(ctx, claimFile)
+	}
+	if err != nil { // the host has its credential, so this must not stop it
+		log.Info("Could not mark the join as finished; the next start will try again", "err", err)
+	}
+	return nil
+}
+
+type joiner struct {
+	file       string
+	credential *token
+	client     *kube.Client
+	cluster    *clientcmdapi.Cluster
+	// namespace is the hosts'.
+	namespace, node, claim string
+}
+
+func newJoiner(file, node, claim string) (*joiner, error) {
+	config, _, err := kube.AgentConfig(file)
+	if err != nil {
+		return nil, err
+	}
+	j := &joiner{file: file, credential: parseToken(config.BearerToken), node: node, claim: claim}
+	if j.credential == nil || !strings.HasSuffix(j.credential.namespace, joinNamespaceSuffix) {
+		return nil, fmt.Errorf("%s is not a join credential; make one with `muster enroll --join PREFIX`", file)
+	}
+	j.namespace = strings.TrimSuffix(j.credential.namespace, joinNamespaceSuffix)
+	if prefix := j.prefix(); !strings.HasPrefix(node, prefix) {
+		return nil, fmt.Errorf("%s is for names that start with %q; rename the host, or give --hostname-override", file, prefix)
+	}
+	if j.cluster, err = ClusterOf(config); err != nil {
+		return nil, err
+	}
+	j.client, err = kube.New(config)
+	return j, err
+}
+
+func (j *joiner) prefix() string { return strings.TrimSuffix(j.credential.name, joinNameSuffix) }
+
+func (j *joiner) enroll(ctx context.Context, path, claimFile string) error {
+	if j.claim == "" {
+		j.claim = rand.Text()
+		if err := writeSecret(claimFile, []byte(j.claim)); err != nil {
+			return err
+		}
+	}
+	backoff := wait.Backoff{Duration: 500 * time.Millisecond, Factor: 2, Jitter: 1, Steps: 5}
+	for first := true; ; first = false {
+		t, err := j.token(ctx)
+		if err == nil {
+			return store(path, kubeconfig(hostContext, j.cluster, t))
+		}
+		if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsNotFound(err) {
+			return j.explain(err)
+		}
+		if first {
+			klog.FromContext(ctx).Info("Cannot join yet; retrying", "err", err)
+		}
+		if !sleep.For(ctx, backoff.Step()) {
+			return err
+		}
+	}
+}
+
+// token creates the account, and gets a token for it.
+func (j *joiner) token(ctx context.Context) (*token, error) {
+	account := claiming(j.namespace, j.node, claimAnnotation, j.claim)
+	_, createErr := j.client.ServiceAccounts(j.namespace).Create(ctx, newAccount(account), metav1.CreateOptions{})
+	// After either refusal the account may be ours, from a try that was cut short.
+	if createErr != nil && !apierrors.IsAlreadyExists(createErr) && !ByPolicy(createErr) {
+		return nil, createErr
+	}
+	t, err := newToken(ctx, j.client, account, DefaultLifetime)
+	if apierrors.IsNotFound(err) && ByPolicy(createErr) {
+		return nil, createErr
+	}
+	return t, err
+}
+
+func (j *joiner) explain(err error) error {
+	switch {
+	case ByPolicy(err):
+		return fmt.Errorf("%w; if this host replaces an earlier one, run `muster retire %s`, or else use `muster enroll %[2]s`", err, j.node)
+	case !apierrors.IsUnauthorized(err):
+		return fmt.Errorf("%w; check that manifests/join is installed", err)
+	}
+	return fmt.Errorf("the join credential in %s %s; make another with `muster enroll --join %s`", j.file, j.credential.whyRefused(), j.prefix())
+}
+
+// spend ends the claim, which whoever can read ServiceAccounts has been able to see.
+func (j *joiner) spend(ctx context.Context, claimFile string) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	account := claiming(j.namespace, j.node, spentAnnotation, j.claim)
+	_, err := j.client.ServiceAccounts(j.namespace).Update(ctx, newAccount(account), metav1.UpdateOptions{})
+	// A refusal means that the claim is spent already, or that the account is not ours.
+	if err != nil && !ByPolicy(err) && !apierrors.IsNotFound(err) {
+		return err
+	}
+	return os.Remove(claimFile)
+}

@@ -1,0 +1,147 @@
+package enroll
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/internal/cluster/budget"
+	"github.com/muster/muster/internal/sleep"
+	"github.com/muster/muster/pkg/register"
+)
+
+const (
+	// RevocationLag is how long a revoked token may go on working. An API server
+	// remembers for 10 s that it has accepted one.
+	RevocationLag = 12 * time.Second
+	// agentReacts is ample time for a running agent to register its Node again.
+	agentReacts = time.Second
+)
+
+// A Retirement says how to retire hosts.
+type Retirement struct {
+	// SlotNamespace is where budget slots live.
+	SlotNamespace string
+	DryRun        bool
+	// OnWait is called before the wait of [RevocationLag].
+	OnWait func()
+}
+
+// Retired is what was done to one host, or in a dry run what would be.
+type Retired struct {
+	Host        string   `json:"host"`
+	Revoked     bool     `json:"revoked"`
+	NodeDeleted bool     `json:"nodeDeleted"`
+	Slots       []string `json:"slots,omitempty"`
+	Warning     string   `json:"warning,omitempty"`
+	Error       string   `json:"error,omitempty"`
+
+	hasNode bool
+}
+
+// Retire removes hosts for good. A running agent registers a deleted Node again,
+// so the Node goes only once the host's tokens have stopped working. Its heartbeat
+// and reports go with it, since it owns them. One failure does not stop the rest.
+func (a Admin) Retire(ctx context.Context, hosts []string, r Retirement) []Retired {
+	results := make([]Retired, len(hosts))
+	for i, host := range hosts {
+		results[i].Host = host
+	}
+	// each runs a step for the hosts that have not failed, and reports whether any exists.
+	each := func(step func(context.Context, *Retired, Retirement) error) (found bool) {
+		var group errgroup.Group
+		group.SetLimit(16)
+		for i := range results {
+			if result := &results[i]; result.Error == "" {
+				group.Go(func() error {
+					ctx, cancel := context.WithTimeout(ctx, time.Minute)
+					defer cancel()
+					if err := step(ctx, result, r); err != nil {
+						result.Error = err.Error()
+					}
+					return nil
+				})
+			}
+		}
+		_ = group.Wait() // each result has its own error
+		return slices.ContainsFunc(results, func(r Retired) bool { return r.Error == "" && (r.Revoked || r.hasNode) })
+	}
+
+	if each(a.revoke) && !r.DryRun {
+		r.OnWait()
+		sleep.For(ctx, RevocationLag)
+	}
+	if each(a.remove) && !r.DryRun {
+		sleep.For(ctx, agentReacts)
+		each(a.confirm)
+	}
+	return results
+}
+
+func (r Retirement) deleteOptions() metav1.DeleteOptions {
+	if r.DryRun {
+		return metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}
+	}
+	return metav1.DeleteOptions{}
+}
+
+func (a Admin) revoke(ctx context.Context, result *Retired, r Retirement) error {
+	node, err := a.Client.Nodes().Get(ctx, result.Host, metav1.GetOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("read the Node: %w", err)
+	}
+	result.hasNode = err == nil
+	err = a.Client.ServiceAccounts(a.Namespace).Delete(ctx, result.Host, r.deleteOptions())
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("revoke: %w", err)
+	}
+	result.Revoked = err == nil
+	if !result.hasNode || !register.KubeletReported(node) {
+		return nil
+	}
+	if !result.Revoked {
+		return fmt.Errorf("it is a kubelet's Node, and no host in %s; drain it, and use `kubectl delete node`", a.Namespace)
+	}
+	result.Warning = "its kubelet has credentials of its own, and registers the Node again if it restarts"
+	return nil
+}
+
+func (a Admin) remove(ctx context.Context, result *Retired, r Retirement) error {
+	leases := a.Client.Leases(r.SlotNamespace)
+	slots, listErr := budget.List(ctx, leases, result.Host)
+	err := a.Client.Nodes().Delete(ctx, result.Host, r.deleteOptions())
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("delete the Node: %w", err)
+	}
+	result.NodeDeleted = err == nil
+	// The garbage collector would free these too, in its own time.
+	for _, slot := range slots {
+		if !r.DryRun {
+			if err := budget.Free(ctx, leases, slot); err != nil {
+				return err
+			}
+		}
+		result.Slots = append(result.Slots, slot.Name)
+	}
+	return listErr
+}
+
+func (a Admin) confirm(ctx context.Context, result *Retired, _ Retirement) error {
+	node, err := a.Client.Nodes().Get(ctx, result.Host, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil
+	case err != nil:
+		return fmt.Errorf("read the Node: %w", err)
+	case node.DeletionTimestamp != nil:
+		result.Warning = fmt.Sprintf("the Node waits for its finalizers: %v", node.Finalizers)
+		return nil
+	}
+	return errors.New("the Node was registered again, so its agent has other credentials; give the right --hosts-namespace, or stop the agent")
+}

@@ -1,0 +1,76 @@
+package fleet
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster/muster/internal/cluster/kube"
+	"github.com/muster/muster/internal/cluster/report"
+	"github.com/muster/muster/internal/decide/rules"
+)
+
+// Reports are the agents' reports by Node.
+type Reports map[string][]*report.Stored
+
+// ReadReports returns reports that include those of nodes, or of every Node if nodes is nil.
+func ReadReports(ctx context.Context, client *kube.Client, namespace string, nodes []*corev1.Node) (Reports, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	only := ""
+	if len(nodes) == 1 {
+		only = nodes[0].Name
+	}
+	return report.List(ctx, client.Leases(namespace), only)
+}
+
+// Of leaves out the reports of an earlier Node of the same name.
+func (r Reports) Of(node *corev1.Node) []*report.Stored {
+	return slices.DeleteFunc(slices.Clone(r[node.Name]), func(s *report.Stored) bool { return s.NodeUID != node.UID })
+}
+
+// An Agent is the gist of one agent's report.
+type Agent struct {
+	Instance      string    `json:"instance,omitempty"`
+	Version       string    `json:"version"`
+	ConfigHash    string    `json:"configHash"`
+	InventoryHash string    `json:"inventoryHash,omitempty"`
+	Reported      time.Time `json:"reported"`
+	// Stale is set if it has been silent for too long to be running.
+	Stale       bool                `json:"stale"`
+	ConfigError string              `json:"configError,omitempty"`
+	Error       string              `json:"error,omitempty"`
+	Rollout     rules.RolloutStatus `json:"rollout,omitzero"`
+}
+
+func agentsOf(reports []*report.Stored, now time.Time) []Agent {
+	agents := make([]Agent, len(reports))
+	for i, r := range reports {
+		agents[i] = Agent{
+			Instance: r.Instance, Version: r.Version, ConfigHash: r.ConfigHash, InventoryHash: r.InventoryHash,
+			Reported: r.Renewed, Stale: r.Stale(now), ConfigError: r.ConfigError, Error: r.Error, Rollout: r.Rollout,
+		}
+	}
+	return agents
+}
+
+// State says in one word what most needs knowing about the agent.
+func (a Agent) State() string {
+	switch {
+	case a.Stale:
+		return "stale"
+	case a.Error != "":
+		return "error"
+	case a.ConfigError != "":
+		return "bad-config"
+	case a.Rollout.Halting:
+		return "halting-rollout"
+	case len(a.Rollout.Waiting) > 0:
+		return "awaiting-rollout"
+	case !a.Rollout.SoaksUntil.IsZero():
+		return "soaking"
+	}
+	return "ok"
+}

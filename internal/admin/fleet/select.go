@@ -1,0 +1,125 @@
+// Package fleet does the admin commands' work across many Nodes.
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/internal/cluster/kube"
+)
+
+const (
+	pageSize       = 500
+	concurrency    = 16
+	requestTimeout = time.Minute
+)
+
+// A Selection picks Nodes by name or by label. The zero one picks all.
+type Selection struct {
+	// Names are Node names or values of the hostname label.
+	Names    []string
+	Selector string
+}
+
+// Select returns the selected Nodes in name order. If some names cannot be
+// resolved, it returns the other Nodes along with the error.
+func Select(ctx context.Context, client *kube.Client, s Selection) ([]*corev1.Node, error) {
+	if len(s.Names) == 0 {
+		return listNodes(ctx, client, s.Selector)
+	}
+	nodes, errs := make([]*corev1.Node, len(s.Names)), make([]error, len(s.Names))
+	each(len(s.Names), func(i int) { nodes[i], errs[i] = resolve(ctx, client, strings.TrimPrefix(s.Names[i], "node/")) })
+	nodes = slices.DeleteFunc(nodes, func(n *corev1.Node) bool { return n == nil })
+	slices.SortFunc(nodes, func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
+	return slices.CompactFunc(nodes, func(a, b *corev1.Node) bool { return a.Name == b.Name }), errors.Join(errs...)
+}
+
+func resolve(ctx context.Context, client *kube.Client, name string) (*corev1.Node, error) {
+	if lower := strings.ToLower(name); len(content.IsDNS1123Subdomain(lower)) == 0 {
+		if node, err := getNode(ctx, client, lower); !apierrors.IsNotFound(err) {
+			return node, err
+		}
+	}
+	missing := fmt.Errorf("no Node has the name or hostname label %q", name)
+	if name == "" || len(content.IsLabelValue(name)) > 0 {
+		return nil, missing // and it must not be read as a selector
+	}
+	matches, err := listNodes(ctx, client, fmt.Sprintf("%s in (%s,%s)", corev1.LabelHostname, name, strings.ToLower(name)))
+	switch {
+	case err != nil:
+		return nil, err
+	case len(matches) == 0:
+		return nil, missing
+	case len(matches) == 1:
+		return matches[0], nil
+	}
+	var names []string
+	for _, node := range matches {
+		names = append(names, node.Name)
+	}
+	return nil, fmt.Errorf("hostname %q is ambiguous; name one of its Nodes: %s", name, strings.Join(names, ", "))
+}
+
+func getNode(ctx context.Context, client *kube.Client, name string) (*corev1.Node, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	node, err := client.Nodes().Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("read Node %s: %w", name, err)
+	}
+	return node, nil
+}
+
+func listNodes(ctx context.Context, client *kube.Client, selector string) ([]*corev1.Node, error) {
+	var nodes []*corev1.Node
+	err := pages(ctx, client.Nodes().List, metav1.ListOptions{LabelSelector: selector}, func(page *corev1.NodeList) {
+		for i := range page.Items {
+			node := &page.Items[i]
+			node.ManagedFields, node.Status.Images = nil, nil // most of a Node's size
+			nodes = append(nodes, node)
+		}
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list Nodes: %w", err)
+	}
+	return nodes, nil
+}
+
+func pages[L metav1.ListInterface](ctx context.Context, list func(context.Context, metav1.ListOptions) (L, error), opts metav1.ListOptions, visit func(L)) error {
+	opts.Limit = pageSize
+	for {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		page, err := list(ctx, opts)
+		cancel()
+		if err != nil {
+			return err
+		}
+		visit(page)
+		if opts.Continue = page.GetContinue(); opts.Continue == "" {
+			return nil
+		}
+	}
+}
+
+// each calls do for 0 to n-1, a few at a time.
+func each(n int, do func(i int)) {
+	var group errgroup.Group
+	group.SetLimit(concurrency)
+	for i := range n {
+		group.Go(func() error {
+			do(i)
+			return nil
+		})
+	}
+	_ = group.Wait() // do reports its own errors
+}

@@ -1,0 +1,302 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster/muster/internal/cluster/budget"
+	"github.com/muster/muster/internal/cluster/kube"
+	"github.com/muster/muster/internal/cluster/report"
+	"github.com/muster/muster/internal/decide/health"
+	"github.com/muster/muster/internal/model/check"
+	"github.com/muster/muster/internal/model/orders"
+	"github.com/muster/muster/pkg/plan"
+)
+
+// An Explanation says why a Node is as it is.
+type Explanation struct {
+	Node     string        `json:"node"`
+	Agents   []Agent       `json:"agents"`
+	Pause    *orders.Order `json:"pause,omitempty"`
+	Findings []Finding     `json:"findings"`
+	Warnings []string      `json:"warnings,omitempty"`
+}
+
+// A Finding explains one key or check.
+type Finding struct {
+	// Kind is a key's kind, or "check".
+	Kind  string `json:"kind"`
+	Name  string `json:"name"`
+	Value string `json:"value,omitempty"`
+	// State is "present", why a key is not written, or a check's state.
+	State string    `json:"state"`
+	SetBy string    `json:"setBy,omitempty"`
+	Check string    `json:"check,omitempty"`
+	Since time.Time `json:"since,omitzero"`
+	Why   string    `json:"why,omitempty"`
+	// Output is what the check's probe printed.
+	Output string `json:"output,omitempty"`
+	Slot   string `json:"slot,omitempty"`
+	// Ends says what would end it.
+	Ends string `json:"ends,omitempty"`
+}
+
+const present = "present"
+
+// Evidence is what the cluster knows about a Node.
+type Evidence struct {
+	Node    *corev1.Node
+	Reports []*report.Stored
+	Slots   []budget.Slot
+	// Unread is why reports or slots may be missing.
+	Unread error
+}
+
+// Gather reads the evidence about a Node. Only the Node itself is needed.
+func Gather(ctx context.Context, client *kube.Client, namespace, name string) (Evidence, error) {
+	node, err := getNode(ctx, client, name) // with its managed fields, which Select may drop
+	if err != nil {
+		return Evidence{}, err
+	}
+	reports, reportsErr := ReadReports(ctx, client, namespace, []*corev1.Node{node})
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	slots, slotsErr := budget.List(ctx, client.Leases(namespace), name)
+	return Evidence{node, reports.Of(node), slots, cmp.Or(reportsErr, slotsErr)}, nil
+}
+
+// An explainer puts the accounts of a Node's agents together.
+type explainer struct {
+	Evidence
+	records records
+	checks  []health.Status
+	keys    []plan.Change
+	capped  []health.Capped
+}
+
+// Explain covers each taint, each check that is not passing and each key that is
+// not written. If key is not empty, it covers whatever has that name, in any state.
+func (e Evidence) Explain(key string, now time.Time) Explanation {
+	x := explainer{Evidence: e, records: readRecords(e.Node)}
+	for _, r := range e.Reports {
+		x.checks, x.keys, x.capped = append(x.checks, r.Checks...), append(x.keys, r.Keys...), append(x.capped, r.Capped...)
+	}
+	given := orders.Read(e.Node, now)
+	result := Explanation{Node: e.Node.Name, Agents: agentsOf(e.Reports, now), Pause: given.Pause, Findings: []Finding{}}
+	result.Warnings = append(x.warnings(now), given.Malformed...)
+
+	findings := slices.Concat(x.taints(), x.otherChecks(key), x.unwritten(given.Pause != nil), x.named(key))
+	for _, f := range findings {
+		bare, _, _ := strings.Cut(f.Name, ":")
+		if key == "" || key == f.Name || key == bare || key == f.Check {
+			result.Findings = append(result.Findings, f)
+		}
+	}
+	return result
+}
+
+func (x explainer) warnings(now time.Time) (warnings []string) {
+	if err := errors.Join(x.Unread, x.records.err); err != nil {
+		warnings = append(warnings, err.Error())
+	} else if len(x.Reports) == 0 && len(x.records.each) > 0 {
+		warnings = append(warnings, "its agent has no report, so this is only what the Node itself says")
+	}
+	for _, r := range x.Reports {
+		if r.Stale(now) {
+			warnings = append(warnings, "its agent has stopped reporting; until it runs again, nothing that it set will change")
+		}
+		if r.Shortened {
+			warnings = append(warnings, "its report is too long to be whole; `muster status` on the machine has the rest")
+		}
+	}
+	return warnings
+}
+
+func (x explainer) taints() (findings []Finding) {
+	for _, t := range x.Node.Spec.Taints {
+		key := plan.TaintKey(t)
+		f := Finding{Kind: string(plan.Taint), Name: key.Name, Value: t.Value, State: present}
+		if t.TimeAdded != nil {
+			f.Since = t.TimeAdded.UTC()
+		}
+		if _, ours := x.records.keys[key]; ours {
+			x.describeOwned(&f, key)
+		} else {
+			x.describeForeignTaint(&f, t)
+		}
+		findings = append(findings, f)
+	}
+	return findings
+}
+
+// describeOwned fills in a key that muster set.
+func (x explainer) describeOwned(f *Finding, key plan.Key) {
+	source := x.records.keys[key]
+	f.SetBy, f.Why = "muster, from "+source, x.reported(key).Why
+	f.Ends = "when the agent no longer wants it; removing it by hand is undone"
+	if i := slices.IndexFunc(x.capped, func(c health.Capped) bool { return c.Taint == key.Name && c.Slot != "" }); i >= 0 {
+		f.Slot = x.describeSlot(x.capped[i])
+	}
+	name, fromCheck := health.CheckOf(source)
+	if !fromCheck {
+		return
+	}
+	f.SetBy, f.Check = "muster, for check "+name, name
+	status := x.check(name)
+	f.Output, f.Ends = status.Message, x.howCheckEnds(status)
+	if f.Since.IsZero() {
+		f.Since = status.Since
+	}
+	if key.Kind == plan.Taint {
+		f.Ends += fmt.Sprintf("; `muster silence %s --check %s --for 1h` lifts it meanwhile", x.Node.Name, name)
+	} else if status.State == check.Passing {
+		f.Ends = ""
+	}
+}
+
+func (x explainer) reported(key plan.Key) plan.Change {
+	if i := slices.IndexFunc(x.keys, func(c plan.Change) bool { return c.Key == key }); i >= 0 {
+		return x.keys[i]
+	}
+	return plan.Change{}
+}
+
+func (x explainer) check(name string) health.Status {
+	if i := slices.IndexFunc(x.checks, func(s health.Status) bool { return s.Name == name }); i >= 0 {
+		return x.checks[i]
+	}
+	return health.Status{Name: name}
+}
+
+func (x explainer) describeSlot(c health.Capped) string {
+	name := c.Slot
+	if i := slices.IndexFunc(x.Slots, func(s budget.Slot) bool { return s.Name == c.Slot }); i >= 0 {
+		name = x.Slots[i].String()
+	}
+	if c.Waiting {
+		name = "none is free"
+	}
+	return fmt.Sprintf("%s; budget %s allows %s", name, c.Budget.Name, c.Budget.Cap())
+}
+
+func (x explainer) howCheckEnds(s health.Status) string {
+	clearing := fmt.Sprintf("on `muster clear %s --check %s`", x.Node.Name, s.Name)
+	switch {
+	case !s.Ends.IsZero():
+		return "at " + s.Ends.UTC().Format(time.RFC3339) + ", or " + clearing
+	case s.Until == "reboot":
+		return "at the next reboot, or " + clearing
+	case s.Until == "cleared":
+		return clearing
+	case s.Until != "":
+		return s.Until + " after its cause has gone"
+	case s.Flapping:
+		return "when the check has stopped flapping, and passes"
+	}
+	return "when the check passes"
+}
+
+// otherChecks covers the checks that no taint on the Node has been put down to.
+func (x explainer) otherChecks(named string) (findings []Finding) {
+	statuses := slices.Clone(x.checks)
+	for _, name := range health.Summarize(x.records.each).Failing {
+		if x.check(name).State == "" { // there is no report of it
+			statuses = append(statuses, health.Status{Name: name, State: check.Failing})
+		}
+	}
+	for _, s := range statuses {
+		taint := plan.Key{Kind: plan.Taint, Name: s.Taint}
+		_, tainted := taint.Value(x.Node)
+		covered := tainted && x.records.keys[taint] == health.Source(s.Name)
+		if covered || s.Passed(false) && s.Silence == nil && s.Name != named {
+			continue
+		}
+		f := Finding{Kind: "check", Name: s.Name, Check: s.Name, State: s.Describe(), Since: s.Since, Output: s.Message}
+		if !s.Passed(false) {
+			f.Ends = x.howCheckEnds(s)
+		}
+		if s.Silence != nil {
+			f.Why = "it is silenced " + s.Silence.String()
+		}
+		if i := slices.IndexFunc(x.capped, func(c health.Capped) bool { return c.Taint == s.Taint && c.Budget.Name == s.Budget }); i >= 0 {
+			f.Slot = x.describeSlot(x.capped[i])
+		}
+		findings = append(findings, f)
+	}
+	return findings
+}
+
+// unwritten covers the keys that an agent wants and the Node lacks, or that it holds.
+func (x explainer) unwritten(paused bool) (findings []Finding) {
+	queued := map[plan.Key]bool{}
+	for _, r := range x.Reports {
+		for _, c := range r.Rollout.Waiting {
+			queued[c.Key] = true
+			findings = append(findings, Finding{
+				Kind: string(c.Kind), Name: c.Name, Value: c.To, State: "waiting for the rollout to " + string(c.Op) + " it", Why: c.Why,
+				Ends: "when this Node has a rollout slot, or the change is taken back",
+			})
+		}
+	}
+	for _, c := range x.capped {
+		forCheck := slices.ContainsFunc(x.checks, func(s health.Status) bool { return s.Taint == c.Taint && s.Waiting })
+		if c.Waiting && !forCheck {
+			findings = append(findings, Finding{Kind: string(plan.Taint), Name: c.Taint, State: "waiting for a slot", Slot: x.describeSlot(c)})
+		}
+	}
+	for _, c := range x.keys {
+		// A pause holds every key, which is said once.
+		if c.Op != plan.InSync && c.Op != plan.Foreign && !queued[c.Key] && (!paused || c.Op != plan.Held) {
+			findings = append(findings, Finding{Kind: string(c.Kind), Name: c.Name, Value: cmp.Or(c.To, c.From), State: string(c.Op), Why: c.Why})
+		}
+	}
+	return findings
+}
+
+// named covers the Node's keys of this name that are not taints.
+func (x explainer) named(name string) (findings []Finding) {
+	for _, kind := range []plan.Kind{plan.Label, plan.Annotation, plan.Condition, plan.Resource} {
+		key := plan.Key{Kind: kind, Name: name}
+		value, there := key.Value(x.Node)
+		if !there {
+			continue
+		}
+		f := Finding{Kind: string(kind), Name: name, Value: value, State: present}
+		if _, ours := x.records.keys[key]; ours {
+			x.describeOwned(&f, key)
+		} else {
+			f.SetBy = cmp.Or(lastWriter(x.Node, key).Manager, "another writer")
+		}
+		if c, ok := conditionOf(x.Node, corev1.NodeConditionType(name)); ok && kind == plan.Condition {
+			f.Since, f.Why, f.Output = c.LastTransitionTime.UTC(), c.Reason, c.Message
+		}
+		findings = append(findings, f)
+	}
+	return findings
+}
+
+// Names returns what [Evidence.Explain] could be asked about, for a hint.
+func (e Evidence) Names() []string {
+	names := slices.Collect(maps.Keys(e.Node.Labels))
+	for _, t := range e.Node.Spec.Taints {
+		names = append(names, t.Key)
+	}
+	for _, c := range e.Node.Status.Conditions {
+		names = append(names, string(c.Type))
+	}
+	for _, r := range e.Reports {
+		for _, c := range r.Checks {
+			names = append(names, c.Name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}

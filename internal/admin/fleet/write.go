@@ -1,0 +1,107 @@
+package fleet
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster/muster/internal/cluster/kube"
+	"github.com/muster/muster/internal/sleep"
+	"github.com/muster/muster/pkg/plan"
+)
+
+// Outcome is what happened to one Node.
+type Outcome string
+
+// The outcomes.
+const (
+	Tainted    Outcome = "tainted"
+	Untainted  Outcome = "untainted"
+	Labeled    Outcome = "labeled"
+	Unlabeled  Outcome = "unlabeled"
+	Modified   Outcome = "modified"
+	Unchanged  Outcome = "unchanged"
+	Matches    Outcome = "matches"
+	Differs    Outcome = "differs"
+	Cleaned    Outcome = "cleaned"
+	Released   Outcome = "released"
+	Paused     Outcome = "paused"
+	Resumed    Outcome = "resumed"
+	Silenced   Outcome = "silenced"
+	Unsilenced Outcome = "unsilenced"
+	Cleared    Outcome = "cleared"
+	// Restored means that a running agent undid a cleanup.
+	Restored Outcome = "restored"
+	Failed   Outcome = "failed"
+)
+
+// A Result reports on one Node.
+type Result struct {
+	Node    string        `json:"node"`
+	Outcome Outcome       `json:"outcome"`
+	Changes []plan.Change `json:"changes,omitempty"`
+	// Slots are the budget slots that were freed.
+	Slots    []string `json:"slots,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
+	Error    string   `json:"error,omitempty"`
+}
+
+func (r *Result) fail(err error) {
+	if err != nil {
+		r.Outcome, r.Error = Failed, err.Error()
+	}
+}
+
+// A Writer changes Nodes, a few at a time. One failure does not stop the rest.
+type Writer struct {
+	Client *kube.Client
+	// DryRun has the server check each write and store none.
+	DryRun bool
+	// OnDone, if set, is called after each Node, from any goroutine.
+	OnDone func()
+}
+
+func (w Writer) forEach(nodes []*corev1.Node, do func(*corev1.Node) Result) []Result {
+	results := make([]Result, len(nodes))
+	each(len(nodes), func(i int) {
+		if results[i] = do(nodes[i]); w.OnDone != nil {
+			w.OnDone()
+		}
+	})
+	return results
+}
+
+// Update writes what change makes of node, and returns the result. If another
+// writer got there first, it calls change again on the newer Node, so neither
+// write is lost. change must not modify its argument.
+func (w Writer) Update(ctx context.Context, node *corev1.Node, change func(*corev1.Node) (*corev1.Node, error)) (*corev1.Node, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	opts := metav1.PatchOptions{FieldManager: "muster-admin"}
+	if w.DryRun {
+		opts.DryRun = []string{metav1.DryRunAll}
+	}
+	for delay := 5 * time.Millisecond; ; delay = min(2*delay, time.Second) {
+		want, err := change(node)
+		if err != nil {
+			return nil, err
+		}
+		patch := plan.Diff(node, want)
+		if patch.Empty {
+			return node, nil
+		}
+		written, err := w.Client.Nodes().Patch(ctx, node.Name, types.MergePatchType, patch.Data, opts, patch.Subresources...)
+		if !apierrors.IsConflict(err) {
+			return written, err
+		}
+		sleep.For(ctx, rand.N(delay))
+		if node, err = getNode(ctx, w.Client, node.Name); err != nil {
+			return nil, err
+		}
+	}
+}

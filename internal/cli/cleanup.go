@@ -1,0 +1,43 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/internal/admin/fleet"
+	"github.com/muster/muster/internal/model/config"
+)
+
+func newCleanup() *cobra.Command {
+	f := fleetFlags{writes: true}
+	var cleanup fleet.Cleanup
+	var dryRun bool
+	cmd := &cobra.Command{
+		Use:   "cleanup NODE...",
+		Short: "Remove what muster owns, and nothing else",
+		Long: `Remove the keys that muster owns, its ownership record, its budget slots and its report.
+Stop the agent first: a running one puts its keys back, and cleanup then fails.`,
+		Example: `  muster cleanup n1 --dry-run
+  muster cleanup --all --instance host
+  muster cleanup -l rack=r12 --keep`,
+	}
+	f.bind(cmd)
+	bindDryRun(cmd, &dryRun)
+	bindInstance(cmd, &cleanup.Instance)
+	bindNamespace(cmd, &cleanup.Namespace)
+	cmd.Flags().BoolVar(&cleanup.Keep, "keep", false, "leave the keys, and only give up owning them")
+	output := bindOutput(cmd)
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		if err := config.ValidateInstance(cleanup.Instance); err != nil {
+			return fmt.Errorf("--instance: %w", err)
+		}
+		p, err := f.pick(cmd, names)
+		if err != nil {
+			return err
+		}
+		writer := fleet.Writer{Client: p.client, DryRun: dryRun, OnDone: progress(cmd, len(p.nodes))}
+		return report(cmd, writer.Clean(cmd.Context(), p.nodes, cleanup), p.unresolved, dryRun, output.json())
+	}
+	return cmd
+}

@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+
+	"github.com/muster/muster/internal/admin/doctor"
+	"github.com/muster/muster/internal/admin/enroll"
+	"github.com/muster/muster/internal/cluster/budget"
+	"github.com/muster/muster/internal/cluster/kube"
+)
+
+func newDoctor() *cobra.Command {
+	var (
+		f    fleetFlags
+		node nodeFlags
+		exam doctor.Exam
+	)
+	cmd := &cobra.Command{
+		Use:   "doctor [NODE...]",
+		Short: "Check an installation, and say how to fix it",
+		Long: `Check the cluster, what these credentials may write, that each agent is confined
+to its Node, the DaemonSet's pods, the agents' reports and gates, and this
+machine's sources and kubelet. An admin's credentials find every install, and
+impersonate its agents. Run it on a node with the agent's credentials to see what
+the agent sees. Every write is a dry run. It exits 2 if it finds a problem.`,
+		Example: `  muster doctor
+  muster doctor --kubeconfig /var/lib/muster/kubeconfig --config /etc/muster/config.yaml`,
+	}
+	f.bind(cmd)
+	node.bindSources(cmd)
+	cmd.Flags().StringVar(&exam.Namespace, "namespace", "", "the `namespace` of the install (default: all that can be found, else "+budget.DefaultNamespace+")")
+	output := bindOutput(cmd)
+	cmd.RunE = func(cmd *cobra.Command, names []string) (err error) {
+		if exam.Nodes, err = f.selection(names); err != nil {
+			return err
+		}
+		if exam.Namespace != "" && len(content.IsDNS1123Label(exam.Namespace)) > 0 {
+			return fmt.Errorf("--namespace: %q is not a namespace's name", exam.Namespace)
+		}
+		var findings []doctor.Finding
+		opts, err := node.open(cmd.Context(), cmd)
+		if err != nil {
+			for line := range strings.SplitSeq(err.Error(), "\n") {
+				findings = append(findings, doctor.Finding{Check: "config", Status: doctor.Problem, Detail: line, Fix: "correct it, and check with `muster validate`"})
+			}
+		} else if runtime.GOOS == "linux" {
+			snapshot := opts.Sources.Snapshot()
+			findings, exam.Checks = doctor.Sources(snapshot.Facts), snapshot.Config.Checks
+		}
+		exam.Name, exam.HostRoot = opts.Name, node.hostRoot
+
+		if exam.Config, err = f.config(); err == nil {
+			exam.Credential = enroll.Adopt(exam.Config, cmp.Or(f.kubeconfig, os.Getenv("KUBECONFIG")))
+			exam.Client, err = kube.New(exam.Config)
+		}
+		switch {
+		case errors.Is(err, kube.ErrLogin):
+			findings = append(findings, doctor.Finding{Check: "identity", Status: doctor.Problem, Detail: err.Error(), Fix: "log in as you do for kubectl"})
+		case err != nil:
+			findings = append(findings, doctor.Finding{Check: "server", Status: doctor.Problem, Detail: err.Error(), Fix: "give --kubeconfig a working file"})
+		default:
+			findings = append(exam.Cluster(cmd.Context()), findings...)
+		}
+		if err := printFindings(cmd, findings, output.json()); err != nil {
+			return err
+		}
+		if slices.ContainsFunc(findings, func(f doctor.Finding) bool { return f.Status == doctor.Problem }) {
+			return errNo
+		}
+		return nil
+	}
+	return cmd
+}
+
+func printFindings(cmd *cobra.Command, findings []doctor.Finding, asJSON bool) error {
+	if asJSON {
+		return printJSON(cmd, findings)
+	}
+	colors := map[doctor.Status]color{doctor.OK: green, doctor.Warning: yellow, doctor.Problem: red}
+	var rows [][]cell
+	for _, f := range findings {
+		rows = append(rows, append([]cell{{string(f.Status), colors[f.Status]}}, cells(f.Check, f.Detail)...))
+		if f.Fix != "" {
+			rows = append(rows, cells("", "", "fix: "+f.Fix))
+		}
+	}
+	return printTable(cmd, rows)
+}

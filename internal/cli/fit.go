@@ -1,0 +1,163 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/muster/muster/internal/admin/fleet"
+	"github.com/muster/muster/internal/cluster/kube"
+	"github.com/muster/muster/internal/parse/textfile"
+)
+
+const maxManifest = 16 << 20
+
+type fitFlags struct {
+	fleetFlags
+	file, pod, namespace string
+	output               *choice
+}
+
+func newFit() *cobra.Command {
+	var f fitFlags
+	cmd := &cobra.Command{
+		Use:   "fit (-f FILE | --pod NAMESPACE/NAME) [NODE...]",
+		Short: "Explain where a pod can run, and why not elsewhere",
+		Long: `List the Nodes that accept a pod, and everything that blocks it on each of the
+rest. FILE has Pods and workloads with a pod template, or just nodeSelector,
+nodeAffinity and tolerations; 16 MiB at most. Each pod is sent to the API server
+as a dry run, which stores nothing. It exits 2 if some workload fits no Node.`,
+		Example: `  muster fit -f deployment.yaml
+  helm template shop ./chart | muster fit -n shop -f -
+  muster fit --pod shop/cart-7d9c gpu-07`,
+		RunE: f.run,
+	}
+	f.bind(cmd)
+	cmd.Flags().StringVarP(&f.file, "filename", "f", "", "the manifest `file`, or - for standard input")
+	cmd.Flags().StringVar(&f.pod, "pod", "", "an existing pod, as `namespace/name`")
+	cmd.Flags().StringVarP(&f.namespace, "namespace", "n", "", "the `namespace` of workloads that name none (default the context's)")
+	cmd.MarkFlagsOneRequired("filename", "pod")
+	cmd.MarkFlagsMutuallyExclusive("filename", "pod")
+	cmd.MarkFlagsMutuallyExclusive("namespace", "pod")
+	f.output = bindOutput(cmd)
+	return cmd
+}
+
+func (f *fitFlags) run(cmd *cobra.Command, names []string) (err error) {
+	// The server's advice on a trial pod's style says nothing of where it fits.
+	rest.SetDefaultWarningHandler(rest.NoWarnings{})
+
+	var workloads []fleet.Workload
+	fromFile := cmd.Flags().Changed("filename")
+	if fromFile {
+		if workloads, err = readWorkloads(cmd.InOrStdin(), f.file); err != nil {
+			return err
+		}
+	}
+	p, err := f.pick(cmd, names)
+	if err != nil {
+		return err
+	}
+	var running types.UID
+	if fromFile {
+		namespace, err := f.defaultNamespace()
+		if err != nil {
+			return err
+		}
+		fleet.Admit(cmd.Context(), p.client, workloads, namespace)
+	} else {
+		w, err := getPod(cmd.Context(), p.client, f.pod)
+		if err != nil {
+			return err
+		}
+		workloads, running = []fleet.Workload{w}, w.Pod.UID
+	}
+	usage, err := fleet.ReadUsage(cmd.Context(), p.client, p.nodes, running)
+	if err != nil {
+		return err
+	}
+
+	answers := make([]fitAnswer, len(workloads))
+	for i, w := range workloads {
+		answers[i] = fitAnswer{Workload: w.Name, Namespace: w.Namespace, Warnings: w.Warnings}
+		if w.Err != nil {
+			answers[i].Error = w.Err.Error()
+		} else {
+			answers[i].Nodes = fleet.Fit(w.Pod, p.nodes, usage)
+		}
+	}
+	if err := errors.Join(printAnswers(cmd, answers, f.output.json()), workloadErrors(workloads), p.unresolved); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(answers, func(a fitAnswer) bool { return a.accepting() == 0 }) {
+		return errNo
+	}
+	return nil
+}
+
+// defaultNamespace is the one that kubectl would use.
+func (f *fitFlags) defaultNamespace() (string, error) {
+	if f.namespace != "" {
+		return f.namespace, nil
+	}
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = f.kubeconfig
+	overrides := &clientcmd.ConfigOverrides{CurrentContext: f.context}
+	namespace, _, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).Namespace()
+	return namespace, err
+}
+
+func readWorkloads(stdin io.Reader, path string) (workloads []fleet.Workload, err error) {
+	var file textfile.File
+	if path == "-" {
+		path = "standard input"
+		file.Text, err = textfile.ReadAll(stdin, maxManifest)
+	} else if file, err = textfile.Read(path, maxManifest); err != nil {
+		return nil, err
+	}
+	if err == nil {
+		workloads, err = fleet.ReadWorkloads(file.Text)
+	}
+	if len(workloads) == 1 {
+		err = workloadErrors(workloads) // nothing is left to ask the cluster
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", path, err)
+	}
+	return workloads, nil
+}
+
+func workloadErrors(workloads []fleet.Workload) error {
+	var errs []error
+	for _, w := range workloads {
+		if w.Err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", w.Name, w.Err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func getPod(ctx context.Context, client *kube.Client, fullName string) (fleet.Workload, error) {
+	namespace, name, _ := strings.Cut(fullName, "/")
+	if namespace == "" || name == "" {
+		return fleet.Workload{}, fmt.Errorf("--pod: %q is not NAMESPACE/NAME", fullName)
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	pod, err := client.Pods(namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return fleet.Workload{}, fmt.Errorf("read Pod %s: %w", fullName, err)
+	}
+	pod.Spec.NodeName = "" // the question is where else it could run
+	return fleet.Workload{Name: "Pod/" + name, Namespace: namespace, Pod: pod}, nil
+}

@@ -1,0 +1,116 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/internal/admin/fleet"
+)
+
+// A fitAnswer has a verdict for each Node, or an error.
+type fitAnswer struct {
+	Workload  string          `json:"workload"`
+	Namespace string          `json:"namespace,omitempty"`
+	Nodes     []fleet.Verdict `json:"nodes,omitzero"`
+	Warnings  []string        `json:"warnings,omitempty"`
+	Error     string          `json:"error,omitempty"`
+}
+
+func (a fitAnswer) accepting() (count int) {
+	for _, v := range a.Nodes {
+		if v.Fits {
+			count++
+		}
+	}
+	return count
+}
+
+// rows has the Nodes that fit, and then a row for each blocker.
+func (a fitAnswer) rows() [][]cell {
+	var fitting, blocked [][]cell
+	for _, v := range a.Nodes {
+		if v.Fits {
+			fitting = append(fitting, []cell{{text: v.Node}, {"yes", green}})
+		}
+		row := []cell{{text: v.Node}, {"no", red}}
+		for _, b := range v.Blockers {
+			blocked = append(blocked, append(row, cell{text: b.Detail}))
+			row = cells("", "")
+		}
+	}
+	return append(fitting, blocked...)
+}
+
+func printAnswers(cmd *cobra.Command, answers []fitAnswer, asJSON bool) error {
+	titles := answerTitles(answers)
+	for i, a := range answers {
+		for _, warning := range a.Warnings {
+			warn(cmd, titles[i]+": "+warning)
+		}
+	}
+	switch only := answers[0]; {
+	case len(answers) == 1 && only.Error != "":
+		return nil
+	case !asJSON:
+		return printAnswerTable(cmd, answers, titles)
+	case len(answers) == 1:
+		return printJSON(cmd, struct {
+			Nodes        []fleet.Verdict `json:"nodes"`
+			NotEvaluated []string        `json:"notEvaluated"`
+			Warnings     []string        `json:"warnings,omitempty"`
+		}{only.Nodes, fleet.NotEvaluated, only.Warnings})
+	}
+	return printJSON(cmd, struct {
+		Workloads    []fitAnswer `json:"workloads"`
+		NotEvaluated []string    `json:"notEvaluated"`
+	}{answers, fleet.NotEvaluated})
+}
+
+// answerTitles adds the namespace where a kind and a name are not enough.
+func answerTitles(answers []fitAnswer) []string {
+	count := map[string]int{}
+	for _, a := range answers {
+		count[a.Workload]++
+	}
+	titles := make([]string, len(answers))
+	for i, a := range answers {
+		titles[i] = a.Workload
+		if count[a.Workload] > 1 && a.Namespace != "" {
+			titles[i] = a.Namespace + "/" + a.Workload
+		}
+	}
+	return titles
+}
+
+func printAnswerTable(cmd *cobra.Command, answers []fitAnswer, titles []string) error {
+	rows := [][]cell{cells("WORKLOAD", "NODE", "FITS", "BLOCKERS")}
+	var summary []string
+	for i, a := range answers {
+		if a.Error != "" {
+			continue
+		}
+		for _, row := range a.rows() {
+			title := titles[i]
+			if row[0].text == "" {
+				title = "" // a further blocker on the same Node
+			}
+			rows = append(rows, slices.Concat(cells(title), row))
+		}
+		summary = append(summary, fmt.Sprintf("%d of %d Nodes accept %s.", a.accepting(), len(a.Nodes), titles[i]))
+	}
+	summary = append(summary, "Not evaluated: "+strings.Join(fleet.NotEvaluated, ", ")+".")
+
+	separator := "\n"
+	if len(answers) == 1 { // which needs no column for its name
+		separator = " "
+		for i := range rows {
+			rows[i] = rows[i][1:]
+		}
+	}
+	err := printTable(cmd, rows)
+	printLines(cmd.ErrOrStderr(), "", strings.Join(summary, separator))
+	return err
+}

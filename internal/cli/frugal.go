@@ -1,0 +1,38 @@
+package cli
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+	"time"
+)
+
+const (
+	// softMemoryLimit makes the collector work harder before the pod's limit of 128 MiB is met.
+	softMemoryLimit = 96 << 20
+	// startedAfter allows for the first report, whose compressor takes a megabyte.
+	startedAfter = 5 * time.Second
+)
+
+// beFrugal tunes the runtime for a process that is on every node. The default
+// heap is twice what is live, and one that has once been that large stays
+// fragmented. Once started the agent mostly waits, and a second processor would only spin.
+func beFrugal() {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(softMemoryLimit)
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
+	limitProcessors(2)
+	time.AfterFunc(startedAfter, func() {
+		limitProcessors(1)
+		debug.FreeOSMemory()
+	})
+}
+
+func limitProcessors(most int) {
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(min(most, runtime.GOMAXPROCS(0)))
+	}
+}

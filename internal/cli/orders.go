@@ -1,0 +1,188 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/internal/admin/fleet"
+	"github.com/muster/muster/internal/model/config"
+	"github.com/muster/muster/internal/model/orders"
+)
+
+const maxReason = 200
+
+// orderFlags belong to the commands that tell agents something by annotating their Nodes.
+type orderFlags struct {
+	fleetFlags
+	namespace, check, reason string
+	duration                 time.Duration
+	dryRun                   bool
+	output                   *choice
+}
+
+func bindOrder(cmd *cobra.Command) *orderFlags {
+	f := &orderFlags{fleetFlags: fleetFlags{writes: true}}
+	f.bind(cmd)
+	bindNamespace(cmd, &f.namespace)
+	bindDryRun(cmd, &f.dryRun)
+	f.output = bindOutput(cmd)
+	return f
+}
+
+func (f *orderFlags) bindReason(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.reason, "reason", "", "a `text` for whoever finds it next")
+}
+
+func (f *orderFlags) bindCheck(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.check, "check", "", "the check's `name`")
+	_ = cmd.MarkFlagRequired("check") // the flag exists
+}
+
+func newPause() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "pause NODE...",
+		Short: "Stop agents from changing their Nodes",
+		Long: `Stop agents from changing any key, until "muster resume" or for a time. A paused
+agent still heartbeats, probes and reports. A pause outlasts a restart.`,
+		Example: `  muster pause --all --for 1h --reason "bad inventory"
+  muster pause n1`,
+	}
+	f := bindOrder(cmd)
+	f.bindReason(cmd)
+	cmd.Flags().DurationVar(&f.duration, "for", 0, "how long it lasts, such as 30m (default: until resumed)")
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		if cmd.Flags().Changed("for") && f.duration == 0 {
+			return errors.New("--for 0 would pause nothing; end a pause with `muster resume`")
+		}
+		return f.give(cmd, names, fleet.Command{Annotation: orders.PauseAnnotation, Order: &orders.Order{}, Done: fleet.Paused})
+	}
+	return cmd
+}
+
+func newResume() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "resume NODE...",
+		Short:   "End a pause",
+		Long:    `End a pause. Each agent then makes the changes that it held; "muster plan --all" shows them first.`,
+		Example: `  muster resume --all`,
+	}
+	f := bindOrder(cmd)
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		return f.give(cmd, names, fleet.Command{Annotation: orders.PauseAnnotation, Done: fleet.Resumed})
+	}
+	return cmd
+}
+
+func newSilence() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "silence NODE... --check NAME --for DURATION",
+		Short: "Keep a check's taint off for a time",
+		Long:  `Keep a check's taint off for a time, and free its slot. Its condition stays true to the probe.`,
+		Example: `  muster silence n1 --check disk --for 4h --reason "new disk on its way"
+  muster silence n1 --check disk --for 0`,
+	}
+	f := bindOrder(cmd)
+	f.bindCheck(cmd)
+	f.bindReason(cmd)
+	cmd.Flags().DurationVar(&f.duration, "for", 0, "how long it lasts, such as 4h; 0 ends it")
+	_ = cmd.MarkFlagRequired("for") // the flag exists
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		c := fleet.Command{Annotation: orders.SilenceAnnotation(f.check), Order: &orders.Order{}, Done: fleet.Silenced}
+		if f.duration == 0 {
+			c.Order, c.Done = nil, fleet.Unsilenced
+		}
+		return f.give(cmd, names, c)
+	}
+	return cmd
+}
+
+func newClear() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "clear NODE... --check NAME",
+		Short: "End a failure that a check's until keeps",
+		Long: `End a failure that a check's "until" keeps. The same log lines never raise it
+again. A check whose cause is still there goes on failing.`,
+		Example: `  muster clear gpu-07 --check gpu-xid --reason "card replaced"`,
+	}
+	f := bindOrder(cmd)
+	f.bindCheck(cmd)
+	f.bindReason(cmd)
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		return f.give(cmd, names, fleet.Command{Annotation: orders.ClearAnnotation(f.check), Order: &orders.Order{}, Done: fleet.Cleared})
+	}
+	return cmd
+}
+
+func (f *orderFlags) validate(cmd *cobra.Command) error {
+	if err := config.ValidateName(f.check); err != nil && cmd.Flags().Changed("check") {
+		return fmt.Errorf("--check: %w", err)
+	}
+	if f.duration < 0 {
+		return errors.New("--for cannot be negative")
+	}
+	if utf8.RuneCountInString(f.reason) > maxReason {
+		return fmt.Errorf("--reason has more than %d characters", maxReason)
+	}
+	return nil
+}
+
+// give fills in the command's order, if it has one, and writes it.
+func (f *orderFlags) give(cmd *cobra.Command, names []string, c fleet.Command) error {
+	if err := f.validate(cmd); err != nil {
+		return err
+	}
+	ctx := cmd.Context()
+	p, err := f.pick(cmd, names)
+	if err != nil {
+		return err
+	}
+	var reports fleet.Reports
+	if c.Order != nil {
+		// Neither of these may stand in the way of an order, so their errors are dropped.
+		user, _ := p.client.Identity(ctx)
+		if f.check != "" {
+			reports, _ = fleet.ReadReports(ctx, p.client, f.namespace, p.nodes)
+		}
+		if err := reports.KnownCheck(p.nodes, f.check); err != nil {
+			return fmt.Errorf("--check: %w", err)
+		}
+		*c.Order = orders.Order{By: user.Username, At: time.Now().UTC().Truncate(time.Millisecond), Reason: f.reason}
+		if f.duration > 0 {
+			c.Order.Until = c.Order.At.Add(f.duration)
+		}
+	}
+	writer := fleet.Writer{Client: p.client, DryRun: f.dryRun, OnDone: progress(cmd, len(p.nodes))}
+	results := writer.Give(ctx, p.nodes, c)
+	if c.Order != nil {
+		f.warnOfSilent(cmd, p, reports)
+	}
+	return report(cmd, results, p.unresolved, f.dryRun, f.output.json())
+}
+
+// warnOfSilent comes after the writes, since a pause may be urgent.
+func (f *orderFlags) warnOfSilent(cmd *cobra.Command, p picked, reports fleet.Reports) {
+	if reports == nil {
+		var err error
+		if reports, err = fleet.ReadReports(cmd.Context(), p.client, f.namespace, p.nodes); err != nil {
+			warn(cmd, "cannot tell whether the agents are running: "+err.Error())
+			return
+		}
+	}
+	if silent := reports.Silent(p.nodes, time.Now()); len(silent) > 0 {
+		warn(cmd, fmt.Sprintf("no agent has reported lately on %s; one that is stopped obeys when it starts, and one too old to report never does", someNames(silent)))
+	}
+}
+
+// someNames lists the first few.
+func someNames(names []string) string {
+	const shown = 3
+	if len(names) <= shown {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+}

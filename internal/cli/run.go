@@ -1,0 +1,143 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/transport"
+	"k8s.io/klog/v2"
+	"k8s.io/klog/v2/textlogger"
+
+	"github.com/muster/muster/internal/agent"
+	"github.com/muster/muster/internal/cluster/kube"
+	"github.com/muster/muster/internal/host/sources"
+	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/model/probe"
+)
+
+type runFlags struct {
+	nodeFlags
+	credentials       agentCredentials
+	listen, namespace string
+	once, dryRun      bool
+	maxWriteRate      float64
+	verbosity         int
+	logFormat         *choice
+}
+
+func newRun() *cobra.Command {
+	var f runFlags
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Run the agent",
+		Long: `Run the agent: create or adopt this machine's Node, and keep it as configured.
+Files are reloaded when they change, and on SIGHUP. Stopping removes nothing.`,
+		Example: `  muster run --kubeconfig /var/lib/muster/kubeconfig --config /etc/muster/config.yaml
+  muster run --dry-run --config muster.yaml
+  muster run --once --attributes 'rack:r12;gen:2024' --node-taints dedicated=db:NoSchedule`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
+	}
+	f.bind(cmd)
+	bindNamespace(cmd, &f.namespace)
+	flags := cmd.Flags()
+	f.credentials.bind(cmd)
+	flags.StringVar(&f.listen, "listen", defaultAddress, "the `host:port` for metrics, health and status; empty turns them off")
+	flags.BoolVar(&f.once, "once", false, "run each probe once, make the Node right, and exit")
+	flags.BoolVar(&f.dryRun, "dry-run", false, "log, and show in status and metrics, what would be written; write nothing")
+	flags.Float64Var(&f.maxWriteRate, "max-write-rate", 1, "the most `writes` a second after a burst of 100, not counting the heartbeat; 0 for no limit")
+	flags.IntVarP(&f.verbosity, "v", "v", 0, "log `level`: 2 adds held keys, 6 adds API requests")
+	f.logFormat = bindChoice(cmd, "logging-format", "", "the log's format", "text", "json")
+	return cmd
+}
+
+func (f *runFlags) run(cmd *cobra.Command) error {
+	if !(f.maxWriteRate >= 0) { // which NaN is not
+		return fmt.Errorf("--max-write-rate: %v is not 0 or more", f.maxWriteRate)
+	}
+	beFrugal()
+	reload := make(chan os.Signal, 1)
+	signal.Notify(reload, syscall.SIGHUP)
+	log := f.logger(cmd.ErrOrStderr())
+	klog.SetLoggerWithOptions(log, klog.ContextualLogger(true))
+	ctx := klog.NewContext(cmd.Context(), log)
+
+	opts, err := f.openWith(ctx, cmd, sources.OpenSettled)
+	if err == nil && f.once {
+		err = opts.Sources.Snapshot().Invalid(facts.Attribute, facts.Inventory)
+	} else if err == nil {
+		// A fleet's shared inventory must not stop its checks; its keys are held.
+		err = opts.Sources.Snapshot().Invalid(facts.Attribute)
+	}
+	if f.credentials.join != "" {
+		if err != nil { // a host that cannot start must not use up its name
+			return err
+		}
+		if err := f.credentials.joinCluster(ctx, opts.Name, f.dryRun); err != nil {
+			return err
+		}
+	}
+	var clusterErr error
+	opts.Cluster, opts.Kubeconfig, clusterErr = kube.AgentConfig(f.credentials.kubeconfig)
+	if err := errors.Join(err, clusterErr); err != nil {
+		return err
+	}
+	if log.V(6).Enabled() { // client-go would ask klog's global level, which is not ours
+		opts.Cluster.Wrap(func(next http.RoundTripper) http.RoundTripper {
+			return transport.NewDebuggingRoundTripper(next, transport.DebugURLTiming)
+		})
+	}
+	if warning := nameWarning(opts); warning != "" {
+		log.Info("Warning: " + warning)
+	}
+	opts.Namespace, opts.Log, opts.DryRun, opts.MaxWriteRate = f.namespace, log, f.dryRun, f.maxWriteRate
+	a, err := agent.New(opts)
+	if err != nil {
+		return err
+	}
+	if f.once {
+		return a.Once(ctx)
+	}
+
+	group, ctx := errgroup.WithContext(ctx)
+	if f.listen != "" {
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", f.listen)
+		if err != nil {
+			return fmt.Errorf("%w; give another --listen, or an empty one for none", err)
+		}
+		log.Info("Listening", "address", listener.Addr().String())
+		group.Go(func() error { return a.Serve(ctx, listener) })
+	}
+	for _, work := range []func(context.Context){
+		probe.ReapOrphans,
+		func(ctx context.Context) { opts.Sources.Run(ctx, reload) },
+		func(ctx context.Context) { notifySystemd(ctx, a.Healthy) },
+	} {
+		group.Go(func() error {
+			work(ctx)
+			return nil
+		})
+	}
+	group.Go(func() error { return a.Run(ctx) })
+	return group.Wait()
+}
+
+func (f *runFlags) logger(w io.Writer) klog.Logger {
+	// From level 8 client-go logs bodies, and a renewed token is one.
+	level := min(f.verbosity, 7)
+	if f.logFormat.json() {
+		return logr.FromSlogHandler(slog.NewJSONHandler(w, &slog.HandlerOptions{Level: slog.Level(-level)}))
+	}
+	return textlogger.NewLogger(textlogger.NewConfig(textlogger.Verbosity(level), textlogger.Output(w)))
+}

@@ -1,0 +1,244 @@
+package budget
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+
+	"github.com/muster/muster/internal/sleep"
+)
+
+func equal[T any](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Fatalf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+// after lets the bubble's clock run.
+func after(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+// An agent is a running Keeper with one need, which it has or has not.
+type agent struct {
+	*Keeper
+	client *client
+	need   Need
+	kill   context.CancelFunc
+}
+
+func start(t *testing.T, s *store, name string, need Need) *agent {
+	need.Budget, need.Node = "disk", types.UID(name)
+	a := &agent{client: &client{store: s, nodes: 200, requests: map[string]int{}}, need: need}
+	a.Keeper = NewKeeper(a.client, a.client, Holder{Node: name}, func() {})
+	var ctx context.Context
+	ctx, a.kill = context.WithCancel(klog.NewContext(t.Context(), klog.Logger{}))
+	go a.Run(ctx)
+	return a
+}
+
+func (a *agent) want(wanted bool) {
+	needs := Needs{Node: a.need.Node}
+	if wanted {
+		needs.List = []Need{a.need}
+	}
+	a.Need(needs)
+	synctest.Wait()
+}
+
+func (a *agent) answer() Answer { return a.Grants().For(a.need).Answer }
+
+func TestAWaiterMakesNoRequestUntilASlotIsFreed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore()
+		holder, waiter := start(t, s, "a", Need{Count: 1}), start(t, s, "b", Need{Count: 1})
+		waiter.want(false)
+		holder.want(true)
+		waiter.client.set(func() { clear(waiter.client.requests) })
+		waiter.want(true)
+		after(4 * time.Minute)
+		equal(t, "answers", []Answer{holder.answer(), waiter.answer()}, []Answer{Granted, Full})
+		equal(t, "the waiter's requests", waiter.client.requests, map[string]int{"list": 1, "watch": 1})
+
+		holder.want(false)
+		after(headStart + spread)
+		equal(t, "holders", s.holders(), []string{"b"})
+		equal(t, "the waiter's answer", waiter.answer(), Granted)
+	})
+}
+
+func TestAHolderTakesBackADeletedSlotBeforeAWaiterCan(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore()
+		holder, waiter := start(t, s, "a", Need{Count: 1}), start(t, s, "b", Need{Count: 1})
+		holder.want(true)
+		waiter.want(true)
+		for range 20 {
+			if err := waiter.client.Delete(t.Context(), "disk.0", metav1.DeleteOptions{}); err != nil {
+				t.Fatal(err)
+			}
+			after(time.Minute)
+			equal(t, "holders", s.holders(), []string{"a"})
+		}
+	})
+}
+
+func TestRequestsThatHangLeaveANeedPendingAndAreTriedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := start(t, newStore(), "a", Need{Count: 1})
+		a.client.set(func() {
+			a.client.fault = func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }
+		})
+		a.want(true)
+		after(time.Minute)
+		if grant := a.Grants().For(a.need); grant.Answer != Pending || grant.Error == "" {
+			t.Fatalf("the grant is %+v", grant)
+		}
+		a.client.set(func() { a.client.fault = nil })
+		after(time.Minute)
+		equal(t, "answer", a.answer(), Granted)
+	})
+}
+
+func TestASlotIsTakenFromAServerThatIsSlowToAnswerEachRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := start(t, newStore(), "a", Need{Percent: 5})
+		a.client.set(func() {
+			a.client.fault = func(ctx context.Context) error { sleep.For(ctx, requestTimeout*9/10); return ctx.Err() }
+		})
+		a.want(true)
+		after(3 * requestTimeout)
+		equal(t, "answer", a.answer(), Granted)
+	})
+}
+
+func TestABusyServerIsAskedLessAndLessHoweverItsErrorsAreWorded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := start(t, newStore(), "a", Need{Count: 1})
+		a.want(false)
+		a.client.set(func() {
+			a.client.fault = func(context.Context) error { return apierrors.NewTooManyRequests(time.Now().String(), 1) }
+		})
+		a.want(true)
+		after(10 * time.Minute)
+		if lists := a.client.requests["list"]; lists > 18 {
+			t.Errorf("it tried %d times in 10 minutes", lists)
+		}
+		a.client.set(func() { a.client.fault = nil })
+		after(2 * time.Minute)
+		equal(t, "answer", a.answer(), Granted)
+	})
+}
+
+func TestRefusalsBackOffAndAnOldSlotIsFreedInTheEnd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore()
+		earlier := start(t, s, "a", Need{Count: 1})
+		earlier.want(true)
+		earlier.kill()
+
+		a := start(t, s, "a", Need{Count: 1})
+		a.client.set(func() {
+			a.client.fault = func(context.Context) error { return apierrors.NewForbidden(leaseResource, "", errors.New("no")) }
+		})
+		a.want(false)
+		after(time.Hour)
+		if lists := a.client.requests["list"]; lists < 10 || lists > 25 {
+			t.Errorf("it tried %d times in an hour", lists)
+		}
+		a.client.set(func() { a.client.fault = nil })
+		after(10 * time.Minute)
+		equal(t, "holders", s.holders(), nil)
+	})
+}
+
+func TestASlotWhoseReplyWasLostDoesNotLeak(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore()
+		a := start(t, s, "a", Need{Count: 5})
+		a.client.set(func() { a.client.lostReply = errors.New("connection reset") })
+		a.want(true)
+		equal(t, "holders", s.holders(), []string{"a"})
+		a.want(false)
+		after(2 * lateReply)
+		equal(t, "holders", s.holders(), nil)
+	})
+}
+
+func TestSlotsAreKeptWhileATaintMayStandOnThem(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore()
+		a := start(t, s, "a", Need{Count: 1})
+		a.want(true)
+		a.Need(Needs{Node: a.need.Node, KeepOthers: true})
+		equal(t, "the answer to a need that has gone", a.answer(), Pending)
+		after(time.Hour)
+		equal(t, "holders", s.holders(), []string{"a"})
+
+		a.Need(Needs{Node: "a new Node of that name", KeepOthers: true})
+		synctest.Wait()
+		equal(t, "holders", s.holders(), nil)
+	})
+}
+
+func TestAFleetThatFailsTogetherIsNotCountedByEachOfItsNodes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, counts := newStore(), 0
+		for i := range 200 {
+			a := start(t, s, fmt.Sprint("n", i), Need{Percent: 5})
+			a.want(true)
+			counts += a.client.requests["count"]
+		}
+		equal(t, "slots", len(s.holders()), 10)
+		equal(t, "counts", counts, 10)
+	})
+}
+
+func TestTheCapHoldsAndNoSlotLeaksThroughCrashesAndLostReplies(t *testing.T) {
+	for seed := range uint64(10) {
+		synctest.Test(t, func(t *testing.T) {
+			const most = 3
+			s, random := newStore(), rand.New(rand.NewPCG(seed, 0))
+			agents := make([]*agent, 8)
+			for i := range agents {
+				agents[i] = start(t, s, fmt.Sprint("n", i), Need{Count: most})
+			}
+			for range 300 {
+				i := random.IntN(len(agents))
+				switch a := agents[i]; random.IntN(6) {
+				case 0:
+					a.kill()
+					agents[i] = start(t, s, fmt.Sprint("n", i), Need{Count: most})
+				case 1:
+					a.client.set(func() { a.client.lostReply = errors.New("connection reset") })
+				}
+				agents[i].want(random.IntN(3) > 0)
+				after(time.Duration(random.IntN(5000)) * time.Millisecond)
+				for _, a := range agents {
+					if a.answer() == Granted && !slices.Contains(s.holders(), a.holder.Node) {
+						t.Fatalf("seed %d: %s is granted a slot that it does not hold", seed, a.holder.Node)
+					}
+				}
+			}
+			for _, a := range agents {
+				a.want(false)
+			}
+			after(2 * lateReply)
+			equal(t, "the most slots at once", s.most, most)
+			equal(t, "holders", s.holders(), nil)
+		})
+	}
+}

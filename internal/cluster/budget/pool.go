@@ -1,0 +1,135 @@
+package budget
+
+import (
+	"context"
+	"math/rand/v2"
+	"strconv"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/muster/muster/internal/sleep"
+)
+
+const (
+	// headStart lets a holder whose slot was deleted take it back before a waiter can.
+	headStart = 2 * time.Second
+	// spread is how long waiters then take to try for a freed slot. The first one
+	// takes it, and the rest see that on their watches and make no request.
+	spread = 8 * time.Second
+
+	// A holder's count of a fleet this large is good for so long.
+	largeFleet   = 100
+	countGoodFor = time.Minute
+)
+
+// A pool is one need's slots as of a resourceVersion.
+type pool struct {
+	need    Need
+	version string
+	taken   map[string]bool
+	mine    string // the slot that we hold, if any
+	// nodes is how many Nodes a percentage is of, or 0 if that is not known.
+	nodes int
+}
+
+func (p *pool) add(lease *coordinationv1.Lease) {
+	p.taken[lease.Name] = true
+	counted, _ := strconv.Atoi(lease.Annotations[nodesAnnotation])
+	if at := lease.Spec.AcquireTime; at != nil && time.Since(at.Time).Abs() < countGoodFor && counted >= largeFleet {
+		p.nodes = max(p.nodes, counted)
+	}
+}
+
+// knownFull goes by a holder's count, so that a fleet that fails together is not
+// counted by each of its Nodes. That count can only ever keep a Node waiting.
+func (p pool) knownFull() bool { return p.nodes > 0 && p.room() <= 0 }
+
+func (p pool) room() int {
+	if p.need.Percent > 0 {
+		return share(p.need.Percent, p.nodes) - len(p.taken)
+	}
+	return p.need.Count - len(p.taken)
+}
+
+// pick chooses at random, to spread out a race, among only as many free names
+// as there is room for. Then slots left above a lowered cap still count.
+func (p pool) pick() string {
+	skip := rand.IntN(min(p.room(), 1024))
+	for index := 0; ; index++ {
+		name := p.need.prefix() + strconv.Itoa(index)
+		if p.taken[name] {
+			continue
+		}
+		if skip == 0 {
+			return name
+		}
+		skip--
+	}
+}
+
+func byName(name string) metav1.ListOptions {
+	return metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()}
+}
+
+// watch returns when the pool is worth another look: our slot has been touched,
+// there is room for us, or the watch has ended. Ending every few minutes is also
+// how a percentage follows the size of the fleet.
+func (p pool) watch(ctx context.Context, leases Leases) {
+	ctx, cancel := context.WithTimeout(ctx, wait.Jitter(5*time.Minute, 1))
+	defer cancel()
+	opts := metav1.ListOptions{LabelSelector: p.need.slotSelector()}
+	if p.mine != "" {
+		opts = byName(p.mine)
+	}
+	opts.ResourceVersion = p.version
+	unanswered := time.AfterFunc(requestTimeout, cancel)
+	w, err := leases.Watch(ctx, opts)
+	unanswered.Stop()
+	if err != nil {
+		sleep.For(ctx, p.reconnectDelay())
+		return
+	}
+	defer w.Stop()
+
+	var turn <-chan time.Time
+	for {
+		if p.mine != "" || p.room() <= 0 {
+			turn = nil
+		} else if turn == nil {
+			turn = time.After(headStart + rand.N(spread))
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-turn:
+			return
+		case event := <-w.ResultChan():
+			lease, ok := event.Object.(*coordinationv1.Lease)
+			switch {
+			case !ok:
+				sleep.For(ctx, p.reconnectDelay())
+				return
+			case p.mine != "", slotOf(lease).owner == p.need.Node: // a create of ours may land late
+				return
+			case event.Type == watch.Deleted:
+				delete(p.taken, lease.Name)
+			default:
+				p.taken[lease.Name] = true
+			}
+		}
+	}
+}
+
+// reconnectDelay spreads out waiters whose watches all ended at once, and keeps
+// the holders' head start.
+func (p pool) reconnectDelay() time.Duration {
+	if p.mine != "" {
+		return wait.Jitter(headStart/2, 1)
+	}
+	return headStart + rand.N(spread)
+}

@@ -1,0 +1,218 @@
+package report
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
+
+	"github.com/muster/muster/internal/model/config"
+	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/sleep"
+	"github.com/muster/muster/pkg/plan"
+)
+
+const (
+	requestTimeout = 10 * time.Second
+	// gather lets one event's several passes end, so that they cost one write.
+	gather = time.Second
+	// leastGap is the least time between writes.
+	leastGap = 5 * time.Second
+)
+
+// Leases is the part of a client for one namespace's Leases that a [Writer] needs.
+type Leases interface {
+	Get(ctx context.Context, name string, opts metav1.GetOptions) (*coordinationv1.Lease, error)
+	Create(ctx context.Context, lease *coordinationv1.Lease, opts metav1.CreateOptions) (*coordinationv1.Lease, error)
+	Update(ctx context.Context, lease *coordinationv1.Lease, opts metav1.UpdateOptions) (*coordinationv1.Lease, error)
+}
+
+// A Subject is what a report is made from.
+type Subject struct {
+	Node   *corev1.Node
+	Config *config.Config
+	Facts  facts.Set
+	Report Report
+}
+
+// A Writer keeps one agent's report current.
+type Writer struct {
+	leases  Leases
+	offered chan Subject
+
+	// The rest belongs to Run.
+	written Subject
+	lease   *coordinationv1.Lease // as last written, or nil
+}
+
+// NewWriter returns a Writer that has nothing to write yet.
+func NewWriter(leases Leases) *Writer { return &Writer{leases: leases, offered: make(chan Subject, 1)} }
+
+// Offer says how things stand now. It does not wait. Call it from one goroutine.
+func (w *Writer) Offer(s Subject) {
+	select {
+	case <-w.offered: // only the latest matters
+	default:
+	}
+	w.offered <- s
+}
+
+// Run writes the report when it changes, and otherwise every [RenewEvery], until
+// ctx ends. A failure is logged once, and stops nothing else.
+func (w *Writer) Run(ctx context.Context) {
+	var (
+		latest Subject
+		renew  <-chan time.Time
+		logged string
+		// afterFailure starts short, since an API server refuses all requests while it starts.
+		afterFailure = leastGap
+	)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case latest = <-w.offered:
+			if !latest.differs(w.written) {
+				continue
+			}
+			sleep.For(ctx, gather)
+			latest = w.newest(latest)
+		case <-renew:
+		}
+		err := w.write(ctx, latest)
+		if ctx.Err() != nil {
+			return
+		}
+		// The jitter spreads out a fleet that has reported one event together.
+		gap, next := leastGap, wait.Jitter(RenewEvery, 0.08)
+		if err == nil {
+			logged, afterFailure = "", leastGap
+		} else {
+			gap = wait.Jitter(afterFailure, 1)
+			next, afterFailure = gap, min(4*afterFailure, longestDelay(err))
+		}
+		if err != nil && err.Error() != logged {
+			logged = err.Error()
+			klog.FromContext(ctx).Info("Cannot write this agent's report, so a preview will leave this Node out; all else goes on", "err", err)
+		}
+		renew = time.After(next)
+		sleep.For(ctx, gap)
+	}
+}
+
+func longestDelay(err error) time.Duration {
+	if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || apierrors.IsInvalid(err) {
+		return RenewEvery // someone has to fix it
+	}
+	return time.Minute
+}
+
+func (w *Writer) newest(known Subject) Subject {
+	select {
+	case newer := <-w.offered:
+		return newer
+	default:
+		return known
+	}
+}
+
+// differs ignores wording, such as a probe's output, which the next renewal brings up to date.
+func (s Subject) differs(other Subject) bool {
+	return other.Node == nil || s.Node.UID != other.Node.UID || !s.Facts.Equal(other.Facts) || !reflect.DeepEqual(s.Report.gist(), other.Report.gist())
+}
+
+func (r Report) gist() Report {
+	unworded := func(changes []plan.Change) []plan.Change {
+		changes = slices.Clone(changes)
+		for i := range changes {
+			changes[i].Why = ""
+		}
+		return changes
+	}
+	r.Keys, r.Rollout.Waiting, r.Checks = unworded(r.Keys), unworded(r.Rollout.Waiting), slices.Clone(r.Checks)
+	for i := range r.Checks {
+		r.Checks[i].Message = ""
+	}
+	if r.Error != "" {
+		r.Error = "failed"
+	}
+	return r
+}
+
+func (w *Writer) write(ctx context.Context, s Subject) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	want := w.leaseFor(s)
+	known := w.lease
+	w.lease, w.written = nil, s
+
+	var err error
+	if known != nil {
+		known, err = w.update(ctx, known, want)
+	}
+	if known == nil && (err == nil || apierrors.IsConflict(err) || apierrors.IsNotFound(err)) {
+		known, err = w.replace(ctx, want)
+	}
+	if err != nil {
+		return fmt.Errorf("write Lease %s: %w", want.Name, err)
+	}
+	known.ManagedFields = nil
+	w.lease = known
+	return nil
+}
+
+// replace writes a Lease whose version is not known, if it has one.
+func (w *Writer) replace(ctx context.Context, want *coordinationv1.Lease) (*coordinationv1.Lease, error) {
+	old, err := w.leases.Get(ctx, want.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return w.leases.Create(ctx, want, metav1.CreateOptions{FieldManager: "muster"})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return w.update(ctx, old, want)
+}
+
+func (w *Writer) update(ctx context.Context, old, want *coordinationv1.Lease) (*coordinationv1.Lease, error) {
+	want = want.DeepCopy()
+	want.ResourceVersion, want.Finalizers = old.ResourceVersion, old.Finalizers
+	written, err := w.leases.Update(ctx, want, metav1.UpdateOptions{FieldManager: "muster"})
+	if err != nil {
+		return nil, err
+	}
+	return written, nil
+}
+
+func (w *Writer) leaseFor(s Subject) *coordinationv1.Lease {
+	account := packAccount(s.Report)
+	room := MaxSize - len(account)
+	var packed string
+	if w.lease != nil && s.Config == w.written.Config && s.Facts.Equal(w.written.Facts) {
+		packed = w.lease.Annotations[factsAnnotation] // compressing them takes a megabyte
+	}
+	if packed == "" || len(packed) > room {
+		packed = packFacts(s.Facts, s.Config.Demand(), room)
+	}
+	return &coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:            Name(s.Node.Name, s.Config.Instance),
+			Labels:          map[string]string{Label: s.Config.Instance, nodeLabel: plan.LabelSafe(s.Node.Name)},
+			Annotations:     map[string]string{reportAnnotation: account, factsAnnotation: packed},
+			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: s.Node.Name, UID: s.Node.UID}},
+		},
+		Spec: coordinationv1.LeaseSpec{
+			HolderIdentity: &s.Node.Name, RenewTime: new(metav1.NowMicro()), LeaseDurationSeconds: new(int32(StaleAfter / time.Second)),
+		},
+	}
+}
+
+// Lease returns the object that a Writer would store for s.
+func Lease(s Subject) *coordinationv1.Lease { return new(Writer).leaseFor(s) }

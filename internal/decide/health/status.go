@@ -1,0 +1,127 @@
+package health
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/internal/model/check"
+	"github.com/muster/muster/internal/model/orders"
+	"github.com/muster/muster/pkg/plan"
+)
+
+// NotApplicable is the state of a check whose when or hosts leaves this machine out.
+const NotApplicable check.State = "inapplicable"
+
+// A Status is where one check stands.
+type Status struct {
+	Name    string      `json:"name"`
+	State   check.State `json:"state"`
+	Message string      `json:"message,omitempty"`
+	// Since is when it took that state, if that is known.
+	Since time.Time `json:"since,omitzero"`
+	// Gate is closed too while a new gate has another writer's taint to lift.
+	Gate plan.Gate `json:"gate,omitempty"`
+	// Taint is the key and effect of the taint that it drives.
+	Taint string `json:"taint,omitempty"`
+	// Budget names what caps that taint, and Slot the Lease that is held for it.
+	Budget  string `json:"budget,omitempty"`
+	Slot    string `json:"slot,omitempty"`
+	Waiting bool   `json:"waiting,omitempty"`
+	// Until is set while a failure is latched. It is "reboot", "cleared" or a
+	// duration, and then Ends is set once the cause has gone.
+	Until    string        `json:"until,omitempty"`
+	Ends     time.Time     `json:"ends,omitzero"`
+	Flapping bool          `json:"flapping,omitempty"`
+	Silence  *orders.Order `json:"silence,omitempty"`
+	// Probe identifies what it probes, so that a preview can tell whether State
+	// holds for another config's check of this name.
+	Probe string `json:"probe,omitempty"`
+}
+
+// Statuses returns where each check stands. Call it after [Assessment.Want].
+func (a *Assessment) Statuses() []Status {
+	statuses := make([]Status, len(a.verdicts))
+	for i, v := range a.verdicts {
+		statuses[i] = v.status()
+	}
+	return statuses
+}
+
+func (v *verdict) status() Status {
+	s := Status{Name: v.Name, State: v.state, Probe: v.ProbeID}
+	if v.state == NotApplicable {
+		return s
+	}
+	s.Message, s.Since, s.Flapping, s.Silence = v.message, stored(v.since), v.Result.Flapping, v.silence
+	s.Gate, s.Slot, s.Waiting = gateOf(v.note), v.slot, v.note.Waiting
+	if v.Gate != "" && s.Gate == "" {
+		s.Gate = plan.GateClosed // whether it applies is not known, and it has never opened
+	}
+	if v.Taint != nil {
+		s.Taint = plan.TaintKey(*v.Taint).Name
+	}
+	if v.Budget != nil {
+		s.Budget = v.Budget.Name
+	}
+	if latch := v.memory.Latch; latch.set() {
+		s.Until, s.Ends = v.Until.String(), latch.Ends
+	}
+	return s
+}
+
+func gateOf(note plan.CheckNote) plan.Gate {
+	if note.Blocking {
+		return plan.GateClosed
+	}
+	return note.Gate
+}
+
+// Describe returns the state, with whatever keeps it so or keeps its taint off.
+func (s Status) Describe() string {
+	text := string(s.State)
+	switch {
+	case !s.Ends.IsZero():
+		text += " until " + s.Ends.UTC().Format(time.RFC3339)
+	case s.Until == "reboot" || s.Until == "cleared":
+		text += " until " + s.Until
+	case s.Flapping:
+		text += ", flapping"
+	}
+	if s.Silence != nil {
+		text += ", silenced"
+	}
+	return text
+}
+
+// Passed reports whether there is nothing to wait for in the check. If its gate
+// is enough, a failure since that opened does not count.
+func (s Status) Passed(gateIsEnough bool) bool {
+	return s.State == check.Passing || s.State == NotApplicable || gateIsEnough && s.Gate == plan.GateOpen
+}
+
+// A Summary names the checks that need attention, as a Node's records have them.
+type Summary struct {
+	// Waiting has those of Failing whose taint a budget keeps off.
+	Failing, Waiting, ClosedGates []string
+}
+
+// Summarize reads what [Assessment.Want] left in some records.
+func Summarize(records []plan.Record) Summary {
+	where := func(is func(plan.CheckNote) bool) []string {
+		names := map[string]bool{}
+		for _, record := range records {
+			for name, note := range record.Checks {
+				if is(note) {
+					names[name] = true
+				}
+			}
+		}
+		return append([]string{}, slices.Sorted(maps.Keys(names))...)
+	}
+	return Summary{
+		Failing:     where(func(n plan.CheckNote) bool { return n.Failing }),
+		Waiting:     where(func(n plan.CheckNote) bool { return n.Waiting }),
+		ClosedGates: where(func(n plan.CheckNote) bool { return gateOf(n) == plan.GateClosed }),
+	}
+}

@@ -1,0 +1,174 @@
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster/muster/internal/cluster/budget"
+	"github.com/muster/muster/internal/model/check"
+	"github.com/muster/muster/internal/model/expr"
+	"github.com/muster/muster/pkg/plan"
+)
+
+// A vote is one check's say on a key that others may share.
+type vote struct {
+	weight weight
+	want   plan.Want
+	by     *verdict
+}
+
+// A weight says which of several votes wins.
+type weight int
+
+const (
+	wantsOff weight = iota
+	lifting
+	undecided
+	unknown
+	wantsOn
+)
+
+// Want adds the checks' keys and notes to desired, asking slots for what they need.
+func (a *Assessment) Want(desired *plan.Desired, slots *Slots) {
+	desired.Checks = map[string]plan.CheckNote{}
+	votes := map[plan.Key][]vote{}
+	for _, v := range a.verdicts {
+		if v.state == NotApplicable {
+			continue
+		}
+		cast := func(key plan.Key, w weight, want plan.Want) {
+			want.Source, want.Why = Source(v.Name), cmp.Or(want.Why, v.explain())
+			votes[key] = append(votes[key], vote{w, want, v})
+		}
+		if v.Taint == nil || v.Budget == nil {
+			v.note.Waiting = false
+		}
+		if v.Taint != nil {
+			w, want := v.taintVote(slots)
+			want.Value = v.Taint.Value
+			cast(plan.TaintKey(*v.Taint), w, want)
+		}
+		if v.Condition != "" {
+			w, want := v.conditionVote()
+			cast(plan.Key{Kind: plan.Condition, Name: v.Condition}, w, want)
+		}
+		if v.Required {
+			w, want := v.readyVote(a.in.Node)
+			cast(plan.Ready, w, want)
+		}
+		if v.note != (plan.CheckNote{}) {
+			desired.Checks[v.Name] = v.note
+		}
+	}
+	for key, all := range votes {
+		// A healthy Ready is the Registrar's to describe.
+		if winner := a.tally(key, all); key != plan.Ready || winner.weight != wantsOff {
+			desired.Set(key, winner.want)
+		}
+	}
+}
+
+func (v *verdict) explain() string {
+	text := "check " + v.Name + " is " + string(v.state)
+	if v.state == check.Failing {
+		text = "check " + v.Name + " failed"
+		if v.runs > 1 {
+			text += fmt.Sprintf(" %d times", v.runs)
+		}
+	}
+	if line, _, _ := strings.Cut(v.message, "\n"); line != "" && v.state != check.Passing {
+		text += ": " + line
+	}
+	return text
+}
+
+func (v *verdict) taintVote(slots *Slots) (weight, plan.Want) {
+	switch gate := v.note.Gate; {
+	case gate == plan.GateOpen:
+		return lifting, plan.Want{State: plan.Lift, Why: "gate " + v.Name + " is open"}
+	case v.silence != nil:
+		v.note.Waiting = false
+		return wantsOff, plan.Want{State: plan.Absent, Why: "check " + v.Name + " is silenced " + v.silence.String()}
+	case v.Applies.Truth == expr.Unknown:
+	case gate == plan.GateClosed:
+		return wantsOn, plan.Want{Why: "gate " + v.Name + " is closed until its check passes"}
+	case gate == plan.GateNew:
+		return undecided, plan.Want{State: plan.Hold, Why: "gate " + v.Name + " is new to this Node, so it only lifts"}
+	case v.state == check.Passing:
+		return wantsOff, plan.Want{State: plan.Absent}
+	case v.state == check.Failing:
+		return v.withinBudget(slots, plan.Present)
+	}
+	// Until it decides, it needs a slot only for a taint that it was keeping on.
+	if v.wasTainting() || slots.Record.Keys[plan.TaintKey(*v.Taint)] == Source(v.Name) {
+		return v.withinBudget(slots, plan.Hold)
+	}
+	return undecided, plan.Want{State: plan.Hold}
+}
+
+// wasTainting reports whether the record has the check as a reason for its taint.
+func (v *verdict) wasTainting() bool {
+	return v.before.Failing && !v.before.Waiting || v.before.Gate == plan.GateClosed
+}
+
+func (v *verdict) withinBudget(slots *Slots, state plan.State) (weight, plan.Want) {
+	want, grant := slots.Limit(v.Budget, plan.TaintKey(*v.Taint), plan.Want{State: state, Why: v.explain()})
+	v.slot = grant.Slot
+	switch {
+	case grant.Answer != budget.Pending:
+		v.note.Waiting = grant.Answer == budget.Full
+	case v.Budget != nil && state == plan.Present && !slots.Frozen && !slots.Carries(plan.TaintKey(*v.Taint)):
+		// When a fleet fails together most answers are "full", which then costs no second write.
+		v.note.Waiting = true
+	}
+	switch want.State {
+	case plan.Present:
+		return wantsOn, want
+	case plan.Absent:
+		return wantsOff, want
+	}
+	return undecided, want
+}
+
+func (v *verdict) conditionVote() (weight, plan.Want) {
+	good, bad := string(corev1.ConditionTrue), string(corev1.ConditionFalse)
+	if v.Inverted {
+		good, bad = bad, good
+	}
+	switch v.state {
+	case check.Passing:
+		return wantsOff, plan.Want{Value: good, Reason: v.PassReason, Message: cmp.Or(v.PassMessage, v.message)}
+	case check.Unknown:
+		reason := "CheckUnknown"
+		if v.Monitor != "" {
+			reason = v.PassReason // as node-problem-detector has it
+		}
+		return unknown, plan.Want{Value: string(corev1.ConditionUnknown), Reason: reason, Message: v.message}
+	case check.Failing:
+		want := plan.Want{Value: bad, Reason: v.Reason, Message: v.message}
+		if v.note.Waiting {
+			// The reason changes too, since a new message alone is not written at once.
+			want.Reason += "AwaitingBudget"
+			want.Message = strings.TrimSpace(v.message + " (not tainted: waiting for a budget slot)")
+		}
+		return wantsOn, want
+	}
+	return undecided, plan.Want{State: plan.Hold}
+}
+
+func (v *verdict) readyVote(node *corev1.Node) (weight, plan.Want) {
+	notReady := plan.Want{Value: string(corev1.ConditionFalse), Reason: v.Reason, Message: v.explain()}
+	switch _, reported := plan.Ready.Value(node); {
+	case v.state == check.Passing:
+		return wantsOff, plan.Want{}
+	case v.state == check.Failing:
+		return wantsOn, notReady
+	case !reported:
+		notReady.Reason = "CheckPending"
+		return undecided, notReady
+	}
+	return undecided, plan.Want{State: plan.Hold}
+}

@@ -1,0 +1,44 @@
+package rules
+
+import (
+	"strings"
+
+	"github.com/muster/muster/internal/decide/health"
+	"github.com/muster/muster/internal/model/check"
+	"github.com/muster/muster/internal/model/expr"
+)
+
+// checks returns each configured check with whether it applies, and its result.
+func (e *evaluation) checks() []health.Check {
+	checks := make([]health.Check, len(e.Config.Checks))
+	for i := range checks {
+		c := &e.Config.Checks[i]
+		checks[i] = health.Check{Check: c, Applies: e.applies(c.Scope), Result: e.Results[c.Name], Announced: e.Announced[c.Name]}
+		if c.Expect != nil {
+			checks[i].Result = expectation(c.Expect.Eval(e))
+		}
+	}
+	return checks
+}
+
+// expectation is the result of an expect check, which needs no probe.
+func expectation(r expr.Result) check.Result {
+	result := check.Result{State: check.Unknown, Message: strings.Join(r.Reasons, ", ")}
+	switch r.Truth {
+	case expr.True:
+		result.State, result.HasPassed = check.Passing, true
+	case expr.False:
+		result.State = check.Failing
+	}
+	return result
+}
+
+func probesOf(checks []health.Check) []check.Spec {
+	var specs []check.Spec
+	for _, c := range checks {
+		if c.Applies.Truth == expr.True && c.Expect == nil {
+			specs = append(specs, c.Spec)
+		}
+	}
+	return specs
+}

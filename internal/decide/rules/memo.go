@@ -1,0 +1,40 @@
+package rules
+
+import (
+	"encoding/json"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster/muster/internal/decide/health"
+	"github.com/muster/muster/pkg/plan"
+)
+
+const memoVersion = 1
+
+// A memo is what one decision leaves on the Node for the next. It is a stored
+// format, apart from the ownership record so that an older muster leaves it alone.
+type memo struct {
+	Version int `json:"version"`
+	health.Memory
+	Rollout rolloutMemory `json:"rollout,omitzero"`
+}
+
+// readMemo takes a memo that it cannot read for an empty one. That forgets
+// latches, and makes any harmful change wait for the rollout.
+func readMemo(node *corev1.Node, instance string) memo {
+	var m memo
+	if text := plan.ReadMemo(node, instance); text == "" || json.Unmarshal([]byte(text), &m) != nil {
+		return memo{}
+	}
+	return m
+}
+
+// encode returns "" if there is nothing to remember.
+func (m memo) encode() string {
+	if m.Boot == "" && len(m.Checks) == 0 && m.Rollout.Revision == "" {
+		return ""
+	}
+	m.Version = memoVersion
+	text, _ := json.Marshal(m) // strings, numbers and the times of this era always marshal
+	return string(text)
+}

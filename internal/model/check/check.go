@@ -1,0 +1,71 @@
+// Package check runs probes on their schedules, and turns what they find into steady verdicts.
+package check
+
+import (
+	"time"
+
+	"github.com/muster/muster/internal/model/probe"
+)
+
+// A Spec says what to probe, how often, and when to believe it.
+type Spec struct {
+	Name string
+	// Probe is a [probe.Polled], a [NodeCondition] or a [probe.Log]. The
+	// fields below do not apply to a log.
+	Probe             probe.Probe
+	Interval, Timeout time.Duration
+	// The runs in a row that decide. Both are at least 1.
+	FailureThreshold, SuccessThreshold int
+}
+
+// State is the outcome of one run, or a check's verdict.
+type State = probe.State
+
+// The states.
+const (
+	// Undecided has too few runs to go by. A run that says nothing has it too.
+	Undecided = probe.Undecided
+	Passing   = probe.Passing
+	Failing   = probe.Failing
+	// Unknown is a probe that could not look, such as a command that is missing.
+	Unknown = probe.Unknown
+)
+
+// A Match is a log line that a check looks for, or a run of a plugin that found a problem.
+type Match = probe.Match
+
+// maxMatches is how many of its matches a Result has.
+const maxMatches = 16
+
+// A Result is where a check stands.
+type Result struct {
+	State State `json:"state"`
+	// Message is the output of the latest run that agreed with State.
+	Message string `json:"message,omitempty"`
+	// Runs is how many runs in a row decided State.
+	Runs int `json:"runs,omitempty"`
+	// HasPassed stays set once State has been Passing.
+	HasPassed bool `json:"hasPassed,omitempty"`
+	// Duration is how long the latest run took.
+	Duration    time.Duration `json:"duration,omitempty"`
+	Transitions int           `json:"transitions,omitempty"`
+	// Changed is when State last changed.
+	Changed time.Time `json:"changed,omitzero"`
+
+	// First is the outcome of the first run that said anything, whatever the
+	// thresholds. It is empty until then.
+	First        State  `json:"first,omitempty"`
+	FirstMessage string `json:"firstMessage,omitempty"`
+	// Flapping is set while State is kept Failing because the verdict keeps
+	// changing. One that changes only between Passing and Unknown is kept Unknown.
+	Flapping bool `json:"flapping,omitempty"`
+
+	// Matches are the newest 16 at most, oldest first.
+	Matches []Match `json:"matches,omitempty"`
+	// Since is the Position of the oldest match that a failing log check needs
+	// to reach its count.
+	Since int64 `json:"since,omitempty"`
+	// Total counts all matches, and Lost the log's records that were never read.
+	Total int64 `json:"total,omitempty"`
+	Lost  int64 `json:"lost,omitempty"`
+}

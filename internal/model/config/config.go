@@ -1,0 +1,223 @@
+// Package config turns flags and YAML files into one validated Config.
+package config
+
+import (
+	"encoding/hex"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster/muster/internal/model/check"
+	"github.com/muster/muster/internal/model/expr"
+	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/pkg/plan"
+)
+
+const apiVersion = "muster.internal/v1"
+
+// The sources that the ownership record gives for configured keys.
+const (
+	FromFile  = "config"
+	FromFlags = "flags"
+)
+
+// A Config is valid, and is not modified after loading.
+type Config struct {
+	// Rules has the top-level keys, then the file's rules, then the flags.
+	// The later wins.
+	Rules  []Rule
+	Checks []Check
+	NFD    NFD
+	// Rollout is nil if harmful changes are not paced.
+	Rollout *Rollout
+
+	Publish, TakeOver []string
+	Instance          string
+
+	// Attributes are the file's. AttributeSetting is the flag's, which wins.
+	Attributes       map[string]facts.Fact
+	AttributeSetting string
+	AttributePrefix  string
+
+	// Inventory has no Path if there is none.
+	Inventory    facts.InventoryFile
+	FeatureFiles string
+
+	// Capacity has the core resources that replace a standalone Node's own.
+	Capacity corev1.ResourceList
+	// CreateTaints are set when the Node is created, and never owned.
+	CreateTaints []corev1.Taint
+
+	// Flags are those that it was loaded with, less what only this machine can
+	// read: there is no Config, and Resources has its file's text.
+	Flags Flags
+	// Uses has each place where the file reads a fact.
+	Uses []Use
+	// Warnings are about input that cannot work as it seems meant to. They are
+	// not errors, because a config that a release accepted is never refused.
+	Warnings []string
+	// Version covers the config file and the files that it includes.
+	Version facts.Version
+}
+
+// A Scope picks the machines that a rule or a check applies to.
+type Scope struct {
+	// When is nil if it applies whatever the facts are.
+	When expr.Condition
+	// Hosts are lower-case globs. With none, every host matches.
+	Hosts []string
+}
+
+// Facts returns the facts that decide the scope.
+func (s Scope) Facts() []string {
+	if s.When == nil {
+		return nil
+	}
+	return s.When.Facts()
+}
+
+// A Rule wants keys on the machines in its scope.
+type Rule struct {
+	Scope
+	Entries []Entry
+}
+
+// An Entry is one key of a rule.
+type Entry struct {
+	Key plan.Key
+	// KeyTemplate is set for a label with facts in its key. Key has its text.
+	KeyTemplate expr.Template
+	Value       expr.Template
+	// Absent wants the key gone.
+	Absent bool
+	// Budget, if set, caps how many Nodes carry this taint.
+	Budget *Budget
+	// Source goes in the ownership record. Where is the line or the flag.
+	Source, Where string
+
+	line int
+}
+
+// Facts returns the facts that are filled into the entry.
+func (e Entry) Facts() []string { return append(e.KeyTemplate.Facts(), e.Value.Facts()...) }
+
+// A Check is a probe and what it drives.
+type Check struct {
+	// Spec has no Probe if Expect is set.
+	check.Spec
+	Scope
+	// Expect is a condition on facts that stands in for a probe.
+	Expect expr.Condition
+	// ProbeID is the same wherever the same probe is configured.
+	ProbeID string
+	// ReadsLog is set for a log probe, and Windowed if it has within.
+	ReadsLog, Windowed bool
+	// Condition is True while the check passes, unless Inverted.
+	Condition string
+	Inverted  bool
+	// Reason is the condition's while failing. PassMessage, if set, replaces
+	// the probe's output while passing.
+	Reason, PassReason, PassMessage string
+	// Event asks for a Warning Event at each of the probe's matches, and for
+	// nothing else: such a check never fails.
+	Event bool
+	// Monitor is the "source" of the node-problem-detector file that the check
+	// came from, or the file's name if it has none. It is empty for any other check.
+	Monitor string
+	// Until keeps the check failing after its cause has gone.
+	Until Until
+
+	Taint    *corev1.Taint
+	Required bool
+	// Gate and Budget need a Taint, and exclude each other.
+	Gate   Gate
+	Budget *Budget
+}
+
+// Until says what ends a latched failure. The zero value latches nothing.
+type Until struct {
+	// Cleared is set if only `muster clear` ends it. That ends the others too.
+	Cleared, Reboot bool
+	// After is how long the failure outlasts its cause.
+	After time.Duration
+}
+
+// String returns it as the config spells it.
+func (u Until) String() string {
+	switch {
+	case u.Reboot:
+		return "reboot"
+	case u.Cleared:
+		return "cleared"
+	}
+	return u.After.String()
+}
+
+// Gate says how long a check's first pass holds for. It is empty for no gate.
+type Gate string
+
+// The kinds of gate.
+const (
+	GateBoot Gate = "boot"
+	GateOnce Gate = "once"
+)
+
+// A Budget caps how many Nodes do something at once.
+type Budget struct {
+	// Name is shared by every agent that shares the slots. A check's own budget
+	// has the check's name.
+	Name string `json:"name"`
+	// One of Count and Percent is set.
+	Count   int     `json:"count,omitempty"`
+	Percent float64 `json:"percent,omitempty"`
+	// Per is a label key, each value of which has that many slots.
+	Per string `json:"per,omitempty"`
+}
+
+// Cap says how many Nodes it allows, as in "5% of Nodes per rack".
+func (b Budget) Cap() string {
+	text := fmt.Sprintf("%d Nodes", b.Count)
+	switch {
+	case b.Percent > 0:
+		text = fmt.Sprintf("%g%% of Nodes", b.Percent)
+	case b.Count == 1:
+		text = "1 Node"
+	}
+	if b.Per != "" {
+		text += " per " + b.Per
+	}
+	return text
+}
+
+// RolloutBudget names the rollout's slots. No check or budget can have a dot in its name.
+const RolloutBudget = "muster.rollout"
+
+// A Rollout paces harmful changes across the fleet.
+type Rollout struct {
+	Budget
+	// Soak is how long a Node keeps its slot after such a change.
+	Soak time.Duration
+}
+
+// Hash identifies the content of the config file and the files it includes.
+func (c *Config) Hash() string { return hex.EncodeToString(c.Version.Digest[:6]) }
+
+// Demand returns the facts that the config reads.
+func (c *Config) Demand() facts.Demand {
+	demand := c.NFD.demand()
+	demand.Facts = append(demand.Facts, "host-boot_id") // gates and latches go by it
+	demand.Facts = append(demand.Facts, c.Publish...)
+	for _, use := range c.Uses {
+		demand.Facts = append(demand.Facts, use.Fact)
+	}
+	return demand
+}
+
+// Facts returns the facts that decide whether the check applies, and what it expects.
+func (c Check) Facts() []string {
+	if c.Expect == nil {
+		return c.Scope.Facts()
+	}
+	return append(c.Scope.Facts(), c.Expect.Facts()...)
+}

@@ -1,0 +1,151 @@
+package facts
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/internal/model/suggest"
+	"github.com/muster/muster/internal/parse/textfile"
+	"github.com/muster/muster/pkg/plan"
+)
+
+const (
+	maxFeatureFile = 64 << 10
+	// maxFeatureDir is more labels than a Node's ownership record has room for.
+	maxFeatureDir = 256 << 10
+	// A stray binary would otherwise fill the log.
+	maxNotes = 20
+	// One is left inside a file that was made by joining others.
+	byteOrderMark = "\uFEFF"
+)
+
+var errFeatureDirFull = fmt.Errorf("with the files before it, %w of 256 KiB", textfile.ErrTooLarge)
+
+var directives = []string{"+expiry-time", "+no-feature", "+no-label"}
+
+// ReadFeatures reads a directory of node-feature-discovery's feature files. It
+// returns a source for the directory and one for each file.
+func ReadFeatures(dir string, now time.Time) Set {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return Set{Feature: unread(Feature, err)}
+	}
+	listing := textfile.File{}
+	if info, err := os.Stat(dir); err == nil {
+		listing.Modified = info.ModTime()
+	}
+	set, size := Set{}, 0
+	for _, entry := range entries {
+		name, path := Feature+"/"+escaped(entry.Name()), filepath.Join(dir, entry.Name())
+		if info, err := os.Stat(path); strings.HasPrefix(entry.Name(), ".") || err == nil && info.IsDir() {
+			continue
+		}
+		listing.Text = append(listing.Text, name+"\n"...)
+		file, err := textfile.Read(path, maxFeatureFile)
+		if size += len(file.Text); size > maxFeatureDir {
+			err = &fs.PathError{Op: "read", Path: path, Err: errFeatureDirFull}
+		}
+		if err != nil {
+			set[name] = unread(name, err)
+		} else {
+			set[name] = parseFeatures(escaped(entry.Name()), file, now)
+		}
+	}
+	set[Feature] = Source{Name: Feature, Version: VersionOf(listing)}
+	return set
+}
+
+// escaped makes a file's name one that JSON can carry. The ownership record
+// says by this name which file's labels to hold.
+func escaped(name string) string {
+	quoted := strconv.Quote(name)
+	return quoted[1 : len(quoted)-1]
+}
+
+func parseFeatures(name string, file textfile.File, now time.Time) Source {
+	s := Source{Name: Feature + "/" + name, Facts: map[string]Fact{}, Labels: map[string]Fact{}, Version: VersionOf(file)}
+	var (
+		expiry             *time.Time
+		noLabel, noFeature bool
+	)
+	for i, line := range strings.Split(newlines.Replace(validText(string(file.Text))), "\n") {
+		where := fmt.Sprintf("%s:%d", name, i+1)
+		line = strings.TrimSpace(strings.TrimPrefix(line, byteOrderMark))
+		if comment, ok := strings.CutPrefix(line, "#"); ok {
+			directive, value, _ := strings.Cut(comment, "=")
+			switch directive = strings.ToLower(strings.TrimSpace(directive)); directive {
+			case "+no-label":
+				noLabel = true
+			case "+no-feature":
+				noFeature = true
+			case "+expiry-time":
+				if t, err := time.Parse(time.RFC3339, strings.TrimSpace(value)); err == nil {
+					expiry = &t
+				} else {
+					s.Notes = append(s.Notes, fmt.Sprintf("%s: expiry-time %.80q is ignored; write it like 2030-01-31T12:00:00Z", where, value))
+				}
+			default:
+				if strings.HasPrefix(directive, "+") {
+					s.Notes = append(s.Notes, fmt.Sprintf("%s: unknown directive %.80q is ignored; %s", where, directive, suggest.Hint(directive, directives)))
+				}
+			}
+			continue
+		}
+		if line == "" || expiry != nil && !expiry.After(now) {
+			continue
+		}
+		if expiry != nil && (s.Expires.IsZero() || expiry.Before(s.Expires)) {
+			s.Expires = *expiry
+		}
+		if err := s.addFeature(line, where, noLabel, noFeature); err != nil {
+			s.Notes = append(s.Notes, fmt.Sprintf("%s: %.80q is left out: %v", where, line, err))
+		}
+		noLabel, noFeature = false, false
+	}
+	if more := len(s.Notes) - maxNotes; more > 0 {
+		s.Notes = append(slices.Clone(s.Notes[:maxNotes]), fmt.Sprintf("%s: %d more lines are ignored", name, more))
+	}
+	return s
+}
+
+var newlines = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+func (s *Source) addFeature(line, where string, noLabel, noFeature bool) error {
+	key, value, hasValue := strings.Cut(line, "=")
+	key, value = strings.TrimSpace(key), strings.TrimSpace(value)
+	if !hasValue {
+		value = "true"
+	}
+	label := key
+	if !strings.Contains(key, "/") {
+		label = LabelPrefix + key
+	}
+	if err := (plan.Key{Kind: plan.Label, Name: label}).Validate(""); err != nil {
+		return err
+	}
+	// Whoever can drop a file here must not be able to claim a role or a zone.
+	domain, _, _ := strings.Cut(label, "/")
+	under := func(parent string) bool { return strings.HasSuffix("."+domain, "."+parent) }
+	if !noLabel && under("kubernetes.io") && !under("feature.node.kubernetes.io") && !under("profile.node.kubernetes.io") {
+		return fmt.Errorf("a feature file cannot set labels under %s", domain)
+	}
+
+	fact := Fact{Value: value, Where: where}
+	if noFeature {
+		delete(s.Facts, "feature-"+key)
+	} else {
+		s.Facts["feature-"+key] = fact
+	}
+	if noLabel {
+		delete(s.Labels, label)
+	} else {
+		s.Labels[label] = fact
+	}
+	return nil
+}

@@ -16,8 +16,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
-	"github.com/muster/muster/internal/admin/enroll"
 	"github.com/muster/muster/internal/cluster/budget"
+	"github.com/muster/muster/internal/cluster/credential"
 	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/internal/cluster/report"
 	"github.com/muster/muster/internal/decide/health"
@@ -63,8 +63,8 @@ type Options struct {
 // An Agent keeps one Node true to its sources. Call one of Run, Once and Plan.
 type Agent struct {
 	opts       Options
-	client     *kube.Client       // nil if there is no cluster
-	credential *enroll.Credential // nil unless this is an enrolled host
+	client     *kube.Client           // nil if there is no cluster
+	credential *credential.Credential // nil unless this is an enrolled host
 	registrar  *register.Registrar
 	checks     *check.Runner
 	slots      *budget.Keeper
@@ -121,7 +121,7 @@ func (a *Agent) connect() (err error) {
 	config.UserAgent = "muster/" + a.opts.Version
 	config.Wrap(a.metrics.countRequests)
 	kube.LimitWrites(config, a.opts.MaxWriteRate)
-	a.credential = enroll.Adopt(config, a.opts.Kubeconfig)
+	a.credential = credential.Adopt(config, a.opts.Kubeconfig)
 	if a.credential != nil && a.credential.Node() != a.opts.Name {
 		return fmt.Errorf("%s was enrolled for Node %s, and this is %s; enroll that name, or give --hostname-override",
 			a.opts.Kubeconfig, a.credential.Node(), a.opts.Name)

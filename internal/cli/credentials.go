@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster/muster/internal/admin/enroll"
+	"github.com/muster/muster/internal/cluster/credential"
 )
 
 // agentCredentials are the flags that say who the agent is to the API server.
@@ -29,7 +29,7 @@ func (f *agentCredentials) joinCluster(ctx context.Context, node string, dryRun 
 	case filepath.Clean(f.join) == filepath.Clean(f.kubeconfig):
 		return errors.New("--join and --kubeconfig name one file; this host's own credential needs another")
 	case !dryRun:
-		return enroll.Join(ctx, f.join, f.kubeconfig, node)
+		return credential.Join(ctx, f.join, f.kubeconfig, node)
 	}
 	if _, err := os.Stat(f.kubeconfig); err != nil {
 		return fmt.Errorf("this host has not joined, and a dry run does not join: %w", err)

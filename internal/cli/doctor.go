@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
 	"github.com/muster/muster/internal/admin/doctor"
-	"github.com/muster/muster/internal/admin/enroll"
 	"github.com/muster/muster/internal/cluster/budget"
+	"github.com/muster/muster/internal/cluster/credential"
 	"github.com/muster/muster/internal/cluster/kube"
 )
 
@@ -59,7 +59,7 @@ the agent sees. Every write is a dry run. It exits 2 if it finds a problem.`,
 		exam.Name, exam.HostRoot = opts.Name, node.hostRoot
 
 		if exam.Config, err = f.config(); err == nil {
-			exam.Credential = enroll.Adopt(exam.Config, cmp.Or(f.kubeconfig, os.Getenv("KUBECONFIG")))
+			exam.Credential = credential.Adopt(exam.Config, cmp.Or(f.kubeconfig, os.Getenv("KUBECONFIG")))
 			exam.Client, err = kube.New(exam.Config)
 		}
 		switch {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/muster/muster/internal/admin/enroll"
+	"github.com/muster/muster/internal/cluster/credential"
 	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/pkg/register"
 )
@@ -35,7 +36,7 @@ type hostsFlags struct {
 
 func (f *hostsFlags) bind(cmd *cobra.Command) {
 	f.clusterFlags.bind(cmd)
-	cmd.Flags().StringVar(&f.hostsNamespace, "hosts-namespace", enroll.Namespace, "the `namespace` of the hosts' ServiceAccounts")
+	cmd.Flags().StringVar(&f.hostsNamespace, "hosts-namespace", credential.HostsNamespace, "the `namespace` of the hosts' ServiceAccounts")
 }
 
 func (f *hostsFlags) admin() (enroll.Admin, error) {
@@ -90,7 +91,7 @@ Each trades it for its own with "muster run --join". It needs manifests/join.`,
 	flags.StringVarP(&f.output, "output", "o", "", "the `file` to write (default NODE.kubeconfig, or PREFIXjoin.kubeconfig); with --list, text or json")
 	flags.StringVar(&f.server, "server", "", "the API server's `URL` as the host reaches it (default: as you do)")
 	flags.StringVar(&f.proxy, "proxy-url", "", "the `URL` of the host's proxy, or empty for none (default: your kubeconfig's)")
-	flags.DurationVar(&f.ttl, "ttl", enroll.DefaultLifetime, "each token's life, in hours as in 720h; a host may be off for two thirds of it. With --join it is 24h unless given")
+	flags.DurationVar(&f.ttl, "ttl", credential.DefaultLifetime, "each token's life, in hours as in 720h; a host may be off for two thirds of it. With --join it is 24h unless given")
 	flags.BoolVar(&f.revoke, "revoke", false, "end the host's credentials, or the prefix's join credentials")
 	flags.StringVar(&f.join, "join", "", "make a join credential for the names that start with `prefix`")
 	flags.BoolVar(&f.list, "list", false, "list the hosts that have credentials, and the state of their Nodes")
@@ -104,7 +105,7 @@ func (f *enrollFlags) run(cmd *cobra.Command, args []string) (err error) {
 	case f.list && !joining && !f.revoke && len(args) == 0:
 		return f.printRoster(cmd)
 	case joining && !f.list && len(args) == 0:
-		name, err = enroll.ParsePrefix(f.join)
+		name, err = credential.ParsePrefix(f.join)
 	case !joining && !f.list && len(args) == 1:
 		name, err = parseHost(args[0])
 	default:
@@ -144,7 +145,7 @@ func (f *enrollFlags) validate() error {
 }
 
 func (f *enrollFlags) issue(ctx context.Context, cmd *cobra.Command, admin enroll.Admin, name string, joining bool) error {
-	cluster, err := enroll.ClusterOf(admin.Config)
+	cluster, err := credential.ClusterOf(admin.Config)
 	if err != nil {
 		return err
 	}

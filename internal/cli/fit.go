@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/muster/muster/internal/admin/fleet"
+	"github.com/muster/muster/internal/admin/fit"
 	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/internal/parse/textfile"
 )
@@ -57,7 +57,7 @@ func (f *fitFlags) run(cmd *cobra.Command, names []string) (err error) {
 	// The server's advice on a trial pod's style says nothing of where it fits.
 	rest.SetDefaultWarningHandler(rest.NoWarnings{})
 
-	var workloads []fleet.Workload
+	var workloads []fit.Workload
 	fromFile := cmd.Flags().Changed("filename")
 	if fromFile {
 		if workloads, err = readWorkloads(cmd.InOrStdin(), f.file); err != nil {
@@ -74,15 +74,15 @@ func (f *fitFlags) run(cmd *cobra.Command, names []string) (err error) {
 		if err != nil {
 			return err
 		}
-		fleet.Admit(cmd.Context(), p.client, workloads, namespace)
+		fit.Admit(cmd.Context(), p.client, workloads, namespace)
 	} else {
 		w, err := getPod(cmd.Context(), p.client, f.pod)
 		if err != nil {
 			return err
 		}
-		workloads, running = []fleet.Workload{w}, w.Pod.UID
+		workloads, running = []fit.Workload{w}, w.Pod.UID
 	}
-	usage, err := fleet.ReadUsage(cmd.Context(), p.client, p.nodes, running)
+	usage, err := fit.ReadUsage(cmd.Context(), p.client, p.nodes, running)
 	if err != nil {
 		return err
 	}
@@ -93,7 +93,7 @@ func (f *fitFlags) run(cmd *cobra.Command, names []string) (err error) {
 		if w.Err != nil {
 			answers[i].Error = w.Err.Error()
 		} else {
-			answers[i].Nodes = fleet.Fit(w.Pod, p.nodes, usage)
+			answers[i].Nodes = fit.Judge(w.Pod, p.nodes, usage)
 		}
 	}
 	if err := errors.Join(printAnswers(cmd, answers, f.output.json()), workloadErrors(workloads), p.unresolved); err != nil {
@@ -117,7 +117,7 @@ func (f *fitFlags) defaultNamespace() (string, error) {
 	return namespace, err
 }
 
-func readWorkloads(stdin io.Reader, path string) (workloads []fleet.Workload, err error) {
+func readWorkloads(stdin io.Reader, path string) (workloads []fit.Workload, err error) {
 	var file textfile.File
 	if path == "-" {
 		path = "standard input"
@@ -126,7 +126,7 @@ func readWorkloads(stdin io.Reader, path string) (workloads []fleet.Workload, er
 		return nil, err
 	}
 	if err == nil {
-		workloads, err = fleet.ReadWorkloads(file.Text)
+		workloads, err = fit.ReadWorkloads(file.Text)
 	}
 	if len(workloads) == 1 {
 		err = workloadErrors(workloads) // nothing is left to ask the cluster
@@ -137,7 +137,7 @@ func readWorkloads(stdin io.Reader, path string) (workloads []fleet.Workload, er
 	return workloads, nil
 }
 
-func workloadErrors(workloads []fleet.Workload) error {
+func workloadErrors(workloads []fit.Workload) error {
 	var errs []error
 	for _, w := range workloads {
 		if w.Err != nil {
@@ -147,17 +147,17 @@ func workloadErrors(workloads []fleet.Workload) error {
 	return errors.Join(errs...)
 }
 
-func getPod(ctx context.Context, client *kube.Client, fullName string) (fleet.Workload, error) {
+func getPod(ctx context.Context, client *kube.Client, fullName string) (fit.Workload, error) {
 	namespace, name, _ := strings.Cut(fullName, "/")
 	if namespace == "" || name == "" {
-		return fleet.Workload{}, fmt.Errorf("--pod: %q is not NAMESPACE/NAME", fullName)
+		return fit.Workload{}, fmt.Errorf("--pod: %q is not NAMESPACE/NAME", fullName)
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	pod, err := client.Pods(namespace).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
-		return fleet.Workload{}, fmt.Errorf("read Pod %s: %w", fullName, err)
+		return fit.Workload{}, fmt.Errorf("read Pod %s: %w", fullName, err)
 	}
 	pod.Spec.NodeName = "" // the question is where else it could run
-	return fleet.Workload{Name: "Pod/" + name, Namespace: namespace, Pod: pod}, nil
+	return fit.Workload{Name: "Pod/" + name, Namespace: namespace, Pod: pod}, nil
 }

@@ -7,16 +7,16 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster/muster/internal/admin/fleet"
+	"github.com/muster/muster/internal/admin/fit"
 )
 
 // A fitAnswer has a verdict for each Node, or an error.
 type fitAnswer struct {
-	Workload  string          `json:"workload"`
-	Namespace string          `json:"namespace,omitempty"`
-	Nodes     []fleet.Verdict `json:"nodes,omitzero"`
-	Warnings  []string        `json:"warnings,omitempty"`
-	Error     string          `json:"error,omitempty"`
+	Workload  string        `json:"workload"`
+	Namespace string        `json:"namespace,omitempty"`
+	Nodes     []fit.Verdict `json:"nodes,omitzero"`
+	Warnings  []string      `json:"warnings,omitempty"`
+	Error     string        `json:"error,omitempty"`
 }
 
 func (a fitAnswer) accepting() (count int) {
@@ -58,15 +58,15 @@ func printAnswers(cmd *cobra.Command, answers []fitAnswer, asJSON bool) error {
 		return printAnswerTable(cmd, answers, titles)
 	case len(answers) == 1:
 		return printJSON(cmd, struct {
-			Nodes        []fleet.Verdict `json:"nodes"`
-			NotEvaluated []string        `json:"notEvaluated"`
-			Warnings     []string        `json:"warnings,omitempty"`
-		}{only.Nodes, fleet.NotEvaluated, only.Warnings})
+			Nodes        []fit.Verdict `json:"nodes"`
+			NotEvaluated []string      `json:"notEvaluated"`
+			Warnings     []string      `json:"warnings,omitempty"`
+		}{only.Nodes, fit.NotEvaluated, only.Warnings})
 	}
 	return printJSON(cmd, struct {
 		Workloads    []fitAnswer `json:"workloads"`
 		NotEvaluated []string    `json:"notEvaluated"`
-	}{answers, fleet.NotEvaluated})
+	}{answers, fit.NotEvaluated})
 }
 
 // answerTitles adds the namespace where a kind and a name are not enough.
@@ -101,7 +101,7 @@ func printAnswerTable(cmd *cobra.Command, answers []fitAnswer, titles []string) 
 		}
 		summary = append(summary, fmt.Sprintf("%d of %d Nodes accept %s.", a.accepting(), len(a.Nodes), titles[i]))
 	}
-	summary = append(summary, "Not evaluated: "+strings.Join(fleet.NotEvaluated, ", ")+".")
+	summary = append(summary, "Not evaluated: "+strings.Join(fit.NotEvaluated, ", ")+".")
 
 	separator := "\n"
 	if len(answers) == 1 { // which needs no column for its name

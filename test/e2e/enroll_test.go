@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/muster/muster/internal/admin/enroll"
+	"github.com/muster/muster/internal/cluster/credential"
 	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/test/cluster"
 	"github.com/muster/muster/test/rig"
@@ -137,12 +137,12 @@ func TestCredentialThatCannotBeSavedReadsTheSameEachTime(t *testing.T) {
 	}
 	path := filepath.Join(dir, "k")
 	rig.Must(t, cluster.WriteKubeconfig(path, aging))
-	credential := enroll.Adopt(aging, path)
+	own := credential.Adopt(aging, path)
 	client, err := kube.New(aging)
 	rig.Must(t, err)
 	// The agent logs an error only when it differs from the last.
 	for range 2 {
-		equal(t, "error", fmt.Sprint(credential.Renew(t.Context(), client)), "write "+path+": file name too long")
+		equal(t, "error", fmt.Sprint(own.Renew(t.Context(), client)), "write "+path+": file name too long")
 	}
 }
 

@@ -12,13 +12,13 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/yaml"
 
-	"github.com/muster/muster/internal/admin/fleet"
+	"github.com/muster/muster/internal/admin/fit"
 	"github.com/muster/muster/test/rig"
 )
 
 type fitOutput struct {
 	Workload, Error string
-	Nodes           []fleet.Verdict
+	Nodes           []fit.Verdict
 	Warnings        []string
 	Workloads       []fitOutput
 }

@@ -29,6 +29,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/muster/muster/internal/admin/enroll"
+	"github.com/muster/muster/internal/cluster/credential"
 	"github.com/muster/muster/test/cluster"
 	"github.com/muster/muster/test/rig"
 )
@@ -293,7 +294,7 @@ func TestTwoHundredHostsJoinAtOnce(t *testing.T) {
 		group.Go(func() (err error) {
 			// On a slow machine a start may run out of time, and systemd then gives it another.
 			for range 3 {
-				if err = enroll.Join(ctx, join, filepath.Join(dir, name), name); err == nil {
+				if err = credential.Join(ctx, join, filepath.Join(dir, name), name); err == nil {
 					break
 				}
 			}
@@ -304,7 +305,7 @@ func TestTwoHundredHostsJoinAtOnce(t *testing.T) {
 	for i := range 200 {
 		name := fmt.Sprint("crowd-", i)
 		// On a busy server, spending the claim is left to the next start.
-		rig.Must(t, enroll.Join(ctx, join, filepath.Join(dir, name), name))
+		rig.Must(t, credential.Join(ctx, join, filepath.Join(dir, name), name))
 		review, err := kubernetes.NewForConfigOrDie(credentialsIn(t, filepath.Join(dir, name))).AuthenticationV1().SelfSubjectReviews().
 			Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 		rig.Must(t, err)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/muster/muster/internal/admin/enroll"
 	"github.com/muster/muster/internal/cluster/budget"
+	"github.com/muster/muster/internal/cluster/credential"
 	"github.com/muster/muster/internal/cluster/kube"
 )
 
@@ -143,7 +144,7 @@ func judge(answers []error) error {
 
 // joining proves the policies of manifests/join, if that is installed for these hosts.
 func (e Exam) joining(ctx context.Context, hosts string) []Finding {
-	holder, err := e.impersonate(account{namespace: enroll.JoinNamespace(hosts)})
+	holder, err := e.impersonate(account{namespace: credential.JoinNamespace(hosts)})
 	if err == nil {
 		admin := enroll.Admin{Client: e.Client, Config: e.Config, Namespace: hosts}
 		err = enroll.AwaitProof(ctx, func() error { return admin.ProveJoin(ctx, holder) }, enroll.ErrUnconfined)

@@ -10,8 +10,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/muster/muster/internal/admin/enroll"
 	"github.com/muster/muster/internal/cluster/budget"
+	"github.com/muster/muster/internal/cluster/credential"
 	"github.com/muster/muster/internal/cluster/kube"
 )
 
@@ -62,7 +62,7 @@ func (e Exam) discover(ctx context.Context, user authenticationv1.UserInfo) (fou
 
 	found.nothing = len(found.accounts) == 0
 	fallback := budget.DefaultNamespace
-	if namespace, _, ok := enroll.SplitAccount(user.Username); ok && apierrors.IsForbidden(found.err) && len(user.Extra[podNameExtra]) > 0 {
+	if namespace, _, ok := credential.SplitAccount(user.Username); ok && apierrors.IsForbidden(found.err) && len(user.Extra[podNameExtra]) > 0 {
 		fallback = namespace
 	}
 	fallback = cmp.Or(e.Namespace, fallback)
@@ -75,7 +75,7 @@ func (e Exam) discover(ctx context.Context, user authenticationv1.UserInfo) (fou
 		found.namespaces = []string{fallback}
 	}
 	if !slices.ContainsFunc(found.accounts, account.hosts) {
-		found.accounts = append(found.accounts, account{namespace: enroll.Namespace})
+		found.accounts = append(found.accounts, account{namespace: credential.HostsNamespace})
 	}
 	slices.SortFunc(found.accounts, func(a, b account) int { return strings.Compare(a.String(), b.String()) })
 	found.accounts = slices.Compact(found.accounts)

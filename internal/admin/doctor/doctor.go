@@ -16,8 +16,8 @@ import (
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/rest"
 
-	"github.com/muster/muster/internal/admin/enroll"
 	"github.com/muster/muster/internal/admin/fleet"
+	"github.com/muster/muster/internal/cluster/credential"
 	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/internal/model/config"
 )
@@ -54,7 +54,7 @@ type Exam struct {
 	Client *kube.Client
 	Config *rest.Config
 	// Credential is nil unless Client is an enrolled host's.
-	Credential *enroll.Credential
+	Credential *credential.Credential
 	// Name is this machine's Node name, HostRoot its root directory, and Checks
 	// those of its config.
 	Name, HostRoot string
@@ -163,7 +163,7 @@ func (e Exam) confinedTo(user authenticationv1.UserInfo) (string, bool) {
 	if node, ok := strings.CutPrefix(user.Username, kubeletUser); ok {
 		return node, true
 	}
-	if namespace, node, ok := enroll.SplitAccount(user.Username); ok && (namespace == enroll.Namespace || e.Credential != nil) {
+	if namespace, node, ok := credential.SplitAccount(user.Username); ok && (namespace == credential.HostsNamespace || e.Credential != nil) {
 		return node, true
 	}
 	if nodes := user.Extra[nodeNameExtra]; len(nodes) == 1 {

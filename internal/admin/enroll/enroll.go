@@ -9,25 +9,18 @@ import (
 	"fmt"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/muster/muster/internal/cluster/credential"
 	"github.com/muster/muster/internal/cluster/kube"
 )
 
-const (
-	// Namespace holds the hosts' ServiceAccounts, unless an install has its own.
-	Namespace = "muster-hosts"
-	// DefaultLifetime is that of a host's token.
-	DefaultLifetime = 30 * 24 * time.Hour
-
-	// expiresAnnotation is on a join credential's account, for listing it.
-	expiresAnnotation = "muster.internal/expires"
-)
+// expiresAnnotation is on a join credential's account, for listing it.
+const expiresAnnotation = "muster.internal/expires"
 
 // An Admin hands out and ends the credentials of one install's hosts.
 type Admin struct {
@@ -56,17 +49,17 @@ type Issued struct {
 func (a Admin) Enroll(ctx context.Context, node string, r Request) (Issued, error) {
 	return a.issue(ctx, r, grant{
 		account: metav1.ObjectMeta{Namespace: a.Namespace, Name: node},
-		context: hostContext, manifests: "manifests/access",
+		context: credential.HostContext, manifests: "manifests/access",
 		prove: proveHost,
 	})
 }
 
-// Invite writes a kubeconfig that hosts whose names start with prefix can [Join] with.
+// Invite writes a kubeconfig that hosts whose names start with prefix can [credential.Join] with.
 func (a Admin) Invite(ctx context.Context, prefix string, r Request) (Issued, error) {
-	account := joinAccount(a.Namespace, prefix)
+	account := credential.JoinAccount(a.Namespace, prefix)
 	issued, err := a.issue(ctx, r, grant{
 		account: account,
-		context: joinContext, manifests: "manifests/join",
+		context: credential.JoinContext, manifests: "manifests/join",
 		prove: a.ProveJoin,
 	})
 	if err != nil {
@@ -96,17 +89,17 @@ type grant struct {
 
 // issue hands a token out only after seeing the server confine it.
 func (a Admin) issue(ctx context.Context, r Request, g grant) (issued Issued, err error) {
-	if err := checkReplaceable(r.Path, g.account.Namespace, g.account.Name); err != nil {
+	if err := credential.CheckReplaceable(r.Path, g.account.Namespace, g.account.Name); err != nil {
 		return issued, err
 	}
 	install := "run `kubectl apply -k " + g.manifests + "` first, or give --hosts-namespace"
 	accounts := a.Client.ServiceAccounts(g.account.Namespace)
-	_, err = accounts.Create(ctx, newAccount(g.account), metav1.CreateOptions{})
+	_, err = accounts.Create(ctx, credential.NewAccount(g.account), metav1.CreateOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
 		return issued, fmt.Errorf("%w; %s", err, install)
 	case apierrors.IsAlreadyExists(err):
-		if old, err := accounts.Get(ctx, g.account.Name, metav1.GetOptions{}); err == nil && old.Labels[joinedLabel] != "" {
+		if old, err := accounts.Get(ctx, g.account.Name, metav1.GetOptions{}); err == nil && old.Labels[credential.JoinedLabel] != "" {
 			issued.Warnings = append(issued.Warnings, "a host has joined under this name, and its tokens stay valid; to end them, revoke it and enroll again")
 		}
 	case err != nil:
@@ -119,12 +112,12 @@ func (a Admin) issue(ctx context.Context, r Request, g grant) (issued Issued, er
 		}()
 	}
 
-	t, err := newToken(ctx, a.Client, g.account, r.Lifetime)
+	t, err := credential.NewToken(ctx, a.Client, g.account, r.Lifetime)
 	if err != nil {
 		return issued, err
 	}
 	config := rest.AnonymousClientConfig(a.Config)
-	config.BearerToken = t.secret
+	config.BearerToken = t.Secret
 	holder, err := kube.New(config)
 	if err != nil {
 		return issued, err
@@ -136,12 +129,8 @@ func (a Admin) issue(ctx context.Context, r Request, g grant) (issued Issued, er
 		// A proxy that does its own authentication may not take the token.
 		issued.Warnings = append(issued.Warnings, "could not try the new credential, so check with `muster doctor` that it is confined: "+err.Error())
 	}
-	issued.Expires = t.expires
-	return issued, store(r.Path, kubeconfig(g.context, r.Cluster, t))
-}
-
-func newAccount(meta metav1.ObjectMeta) *corev1.ServiceAccount {
-	return &corev1.ServiceAccount{ObjectMeta: meta, AutomountServiceAccountToken: new(false)}
+	issued.Expires = t.Expires
+	return issued, credential.Write(r.Path, g.context, r.Cluster, t)
 }
 
 // Revoke ends every token of node's, and reports whether it was enrolled.
@@ -152,7 +141,7 @@ func (a Admin) Revoke(ctx context.Context, node string) (bool, error) {
 // RevokeJoin ends every join credential for prefix, and reports whether there
 // was one. Hosts that have joined keep their own.
 func (a Admin) RevokeJoin(ctx context.Context, prefix string) (bool, error) {
-	return a.deleteAccount(ctx, joinAccount(a.Namespace, prefix))
+	return a.deleteAccount(ctx, credential.JoinAccount(a.Namespace, prefix))
 }
 
 func (a Admin) deleteAccount(ctx context.Context, account metav1.ObjectMeta) (bool, error) {

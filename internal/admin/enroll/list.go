@@ -3,7 +3,6 @@ package enroll
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/admin/fleet"
+	"github.com/muster/muster/internal/cluster/credential"
 	"github.com/muster/muster/internal/cluster/kube"
 )
 
@@ -69,12 +69,12 @@ func (a Admin) List(ctx context.Context) (Roster, error) {
 		}
 	}
 
-	accounts, err = a.accounts(ctx, JoinNamespace(a.Namespace))
+	accounts, err = a.accounts(ctx, credential.JoinNamespace(a.Namespace))
 	if err != nil && !apierrors.IsForbidden(err) { // whoever manages hosts need not manage joining
 		return roster, fmt.Errorf("list join credentials: %w", err)
 	}
 	for _, account := range accounts {
-		if prefix, ok := strings.CutSuffix(account.Name, joinNameSuffix); ok {
+		if prefix, ok := credential.JoinPrefix(account.Name); ok {
 			expires, _ := time.Parse(time.RFC3339, account.Annotations[expiresAnnotation]) // zero if unknown
 			roster.JoinCredentials = append(roster.JoinCredentials, JoinCredential{prefix, expires})
 		}
@@ -88,9 +88,9 @@ func (a Admin) accounts(ctx context.Context, namespace string) ([]metav1.Partial
 
 func how(account metav1.ObjectMeta) string {
 	switch {
-	case account.Annotations[claimAnnotation] != "":
+	case account.Annotations[credential.ClaimAnnotation] != "":
 		return "joining"
-	case account.Labels[joinedLabel] != "":
+	case account.Labels[credential.JoinedLabel] != "":
 		return "joined"
 	}
 	return "enrolled"

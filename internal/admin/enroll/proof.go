@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster/muster/internal/cluster/credential"
 	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/internal/sleep"
 )
@@ -31,16 +32,11 @@ const policyLag = 5 * time.Second
 
 func dryRun() metav1.CreateOptions { return metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}} }
 
-// ByPolicy reports whether err is an admission policy's refusal.
-func ByPolicy(err error) bool {
-	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "ValidatingAdmissionPolicy")
-}
-
 // WantRefused judges the answer to a request that a policy should refuse. harm
 // is what could happen if none does.
 func WantRefused(err error, harm string) error {
 	switch {
-	case ByPolicy(err):
+	case credential.ByPolicy(err):
 		return nil
 	case err == nil, apierrors.IsAlreadyExists(err):
 		return fmt.Errorf("%w, so %s", ErrUnconfined, harm)
@@ -77,14 +73,14 @@ func proveHost(ctx context.Context, holder *kube.Client) error {
 // It stores nothing.
 func (a Admin) ProveJoin(ctx context.Context, holder *kube.Client) error {
 	unlabelled := metav1.ObjectMeta{Name: strangeName()}
-	_, err := holder.ServiceAccounts(a.Namespace).Create(ctx, newAccount(unlabelled), dryRun())
+	_, err := holder.ServiceAccounts(a.Namespace).Create(ctx, credential.NewAccount(unlabelled), dryRun())
 	if err := WantRefused(err, "a join credential could use any name"); err != nil {
 		return err
 	}
 
 	// The other policies go by the request's label, whoever sends it. Every
 	// namespace has an account called default, which has no claim.
-	_, err = a.Client.Token(ctx, claiming(a.Namespace, "default", claimAnnotation, rand.Text()), 10*time.Minute)
+	_, err = a.Client.Token(ctx, credential.Claiming(a.Namespace, "default", credential.ClaimAnnotation, rand.Text()), 10*time.Minute)
 	if err := WantRefused(err, "a join credential could take over any host"); err != nil {
 		return err
 	}
@@ -92,8 +88,8 @@ func (a Admin) ProveJoin(ctx context.Context, holder *kube.Client) error {
 	if err != nil || len(nodes.Items) == 0 {
 		return err
 	}
-	account := claiming(a.Namespace, nodes.Items[0].Name, claimAnnotation, rand.Text())
-	_, err = a.Client.ServiceAccounts(a.Namespace).Create(ctx, newAccount(account), dryRun())
+	account := credential.Claiming(a.Namespace, nodes.Items[0].Name, credential.ClaimAnnotation, rand.Text())
+	_, err = a.Client.ServiceAccounts(a.Namespace).Create(ctx, credential.NewAccount(account), dryRun())
 	if err == nil { // the Node may have gone since it was listed
 		if _, err := a.Client.Nodes().Get(ctx, account.Name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
 			return nil

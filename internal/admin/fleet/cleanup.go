@@ -38,7 +38,7 @@ func (w Writer) Clean(ctx context.Context, nodes []*corev1.Node, c Cleanup) []Re
 		sleep.For(ctx, agentReacts)
 	}
 	slots, listErr := Slots(ctx, w.Client, c.Namespace)
-	each(len(results), func(i int) {
+	Each(len(results), func(i int) {
 		r := &results[i]
 		if r.cleaned() && !w.DryRun {
 			w.noticeAgent(ctx, r, c)
@@ -121,7 +121,7 @@ func (w Writer) noticeAgent(ctx context.Context, r *Result, c Cleanup) {
 }
 
 func (w Writer) free(ctx context.Context, r *Result, slots []budget.Slot, c Cleanup) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	for _, slot := range slots {
 		if slot.Instance != c.Instance {
@@ -147,7 +147,7 @@ func (w Writer) deleteReport(ctx context.Context, node string, c Cleanup) error 
 	if w.DryRun {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	err := w.Client.Leases(c.Namespace).Delete(ctx, report.Name(node, c.Instance), metav1.DeleteOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {

@@ -21,7 +21,7 @@ import (
 const (
 	pageSize       = 500
 	concurrency    = 16
-	requestTimeout = time.Minute
+	RequestTimeout = time.Minute
 )
 
 // A Selection picks Nodes by name or by label. The zero one picks all.
@@ -38,7 +38,7 @@ func Select(ctx context.Context, client *kube.Client, s Selection) ([]*corev1.No
 		return listNodes(ctx, client, s.Selector)
 	}
 	nodes, errs := make([]*corev1.Node, len(s.Names)), make([]error, len(s.Names))
-	each(len(s.Names), func(i int) { nodes[i], errs[i] = resolve(ctx, client, strings.TrimPrefix(s.Names[i], "node/")) })
+	Each(len(s.Names), func(i int) { nodes[i], errs[i] = resolve(ctx, client, strings.TrimPrefix(s.Names[i], "node/")) })
 	nodes = slices.DeleteFunc(nodes, func(n *corev1.Node) bool { return n == nil })
 	slices.SortFunc(nodes, func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
 	return slices.CompactFunc(nodes, func(a, b *corev1.Node) bool { return a.Name == b.Name }), errors.Join(errs...)
@@ -71,7 +71,7 @@ func resolve(ctx context.Context, client *kube.Client, name string) (*corev1.Nod
 }
 
 func getNode(ctx context.Context, client *kube.Client, name string) (*corev1.Node, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	node, err := client.Nodes().Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
@@ -82,7 +82,7 @@ func getNode(ctx context.Context, client *kube.Client, name string) (*corev1.Nod
 
 func listNodes(ctx context.Context, client *kube.Client, selector string) ([]*corev1.Node, error) {
 	var nodes []*corev1.Node
-	err := pages(ctx, client.Nodes().List, metav1.ListOptions{LabelSelector: selector}, func(page *corev1.NodeList) {
+	err := Pages(ctx, client.Nodes().List, metav1.ListOptions{LabelSelector: selector}, func(page *corev1.NodeList) {
 		for i := range page.Items {
 			node := &page.Items[i]
 			node.ManagedFields, node.Status.Images = nil, nil // most of a Node's size
@@ -95,10 +95,11 @@ func listNodes(ctx context.Context, client *kube.Client, selector string) ([]*co
 	return nodes, nil
 }
 
-func pages[L metav1.ListInterface](ctx context.Context, list func(context.Context, metav1.ListOptions) (L, error), opts metav1.ListOptions, visit func(L)) error {
+// Pages calls visit with each page of a list.
+func Pages[L metav1.ListInterface](ctx context.Context, list func(context.Context, metav1.ListOptions) (L, error), opts metav1.ListOptions, visit func(L)) error {
 	opts.Limit = pageSize
 	for {
-		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 		page, err := list(ctx, opts)
 		cancel()
 		if err != nil {
@@ -111,8 +112,8 @@ func pages[L metav1.ListInterface](ctx context.Context, list func(context.Contex
 	}
 }
 
-// each calls do for 0 to n-1, a few at a time.
-func each(n int, do func(i int)) {
+// Each calls do for 0 to n-1, a few at a time.
+func Each(n int, do func(i int)) {
 	var group errgroup.Group
 	group.SetLimit(concurrency)
 	for i := range n {

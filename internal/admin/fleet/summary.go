@@ -49,7 +49,7 @@ type Summary struct {
 
 // Slots returns the budget slots by Node.
 func Slots(ctx context.Context, client *kube.Client, namespace string) (map[string][]budget.Slot, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	slots, err := budget.List(ctx, client.Leases(namespace), "")
 	if err != nil {
@@ -134,3 +134,6 @@ func readRecords(node *corev1.Node) records {
 	}
 	return all
 }
+
+// Owners returns the source of each key that an agent owns on node.
+func Owners(node *corev1.Node) map[plan.Key]string { return readRecords(node).keys }

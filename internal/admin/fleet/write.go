@@ -68,7 +68,7 @@ type Writer struct {
 
 func (w Writer) forEach(nodes []*corev1.Node, do func(*corev1.Node) Result) []Result {
 	results := make([]Result, len(nodes))
-	each(len(nodes), func(i int) {
+	Each(len(nodes), func(i int) {
 		if results[i] = do(nodes[i]); w.OnDone != nil {
 			w.OnDone()
 		}
@@ -80,7 +80,7 @@ func (w Writer) forEach(nodes []*corev1.Node, do func(*corev1.Node) Result) []Re
 // writer got there first, it calls change again on the newer Node, so neither
 // write is lost. change must not modify its argument.
 func (w Writer) Update(ctx context.Context, node *corev1.Node, change func(*corev1.Node) (*corev1.Node, error)) (*corev1.Node, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	opts := metav1.PatchOptions{FieldManager: "muster-admin"}
 	if w.DryRun {

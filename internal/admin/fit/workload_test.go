@@ -1,4 +1,4 @@
-package fleet
+package fit
 
 import (
 	"fmt"
@@ -88,7 +88,7 @@ func TestOnlyADaemonSetToleratesACordonByDefault(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := Fit(w.Pod, []*corev1.Node{node}, nil)[0]; got.Fits != want {
+		if got := Judge(w.Pod, []*corev1.Node{node}, nil)[0]; got.Fits != want {
 			t.Errorf("a %s gets %+v", kind, got)
 		}
 	}
@@ -191,7 +191,7 @@ func FuzzReadWorkload(f *testing.F) {
 	f.Add("{kind: CronJob, spec: {jobTemplate: {spec: {template: {spec: {containers: [{resources: {limits: {cpu: 1}}}]}}}}}}")
 	f.Add("nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{}]}}")
 	f.Fuzz(func(t *testing.T, manifest string) {
-		if w, err := readOne(manifest); err == nil && Fit(w.Pod, []*corev1.Node{{}}, nil)[0].Fits {
+		if w, err := readOne(manifest); err == nil && Judge(w.Pod, []*corev1.Node{{}}, nil)[0].Fits {
 			t.Error("it fits a Node with no room")
 		}
 	})

@@ -1,4 +1,4 @@
-package fleet
+package fit
 
 import (
 	"cmp"
@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/muster/muster/internal/admin/fleet"
 	"github.com/muster/muster/internal/cluster/kube"
 )
 
@@ -22,7 +23,7 @@ import (
 // stored. A workload that names no namespace is tried in namespace.
 func Admit(ctx context.Context, client *kube.Client, workloads []Workload, namespace string) {
 	serverVersion := sync.OnceValues(func() (*version.Version, error) {
-		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		ctx, cancel := context.WithTimeout(ctx, fleet.RequestTimeout)
 		defer cancel()
 		info, _, err := client.Version(ctx)
 		if err != nil {
@@ -30,7 +31,7 @@ func Admit(ctx context.Context, client *kube.Client, workloads []Workload, names
 		}
 		return version.ParseGeneric(info.GitVersion)
 	})
-	each(len(workloads), func(i int) {
+	fleet.Each(len(workloads), func(i int) {
 		w := &workloads[i]
 		if w.Err != nil {
 			return
@@ -77,7 +78,7 @@ func (w *Workload) admit(ctx context.Context, client *kube.Client, serverVersion
 // dryRun returns the pod that the API server would store. A chart often brings
 // its own namespace and ServiceAccount, so it does without what is not there yet.
 func (w *Workload) dryRun(ctx context.Context, client *kube.Client) (*corev1.Pod, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, fleet.RequestTimeout)
 	defer cancel()
 	pod, namespace := trialPod(w.Pod), w.Namespace
 	spec := &pod.Spec

@@ -1,4 +1,6 @@
-package enroll
+// Package credential is a host's side of its credential: it trades a join
+// credential for one, keeps it in a kubeconfig, and renews it.
+package credential
 
 import (
 	"context"
@@ -18,8 +20,8 @@ import (
 )
 
 const (
-	// A host that was enrolled again is picked up within lookEvery.
-	lookEvery      = time.Minute
+	// A host that was enrolled again is picked up within rereadEvery.
+	rereadEvery    = time.Minute
 	requestTimeout = 10 * time.Second
 )
 
@@ -27,7 +29,7 @@ const (
 type Credential struct {
 	path string
 	// inUse is newer than stored only while the file cannot be written.
-	inUse, stored atomic.Pointer[token]
+	inUse, stored atomic.Pointer[Token]
 }
 
 // Adopt returns the Credential in config, which was loaded from path, and makes
@@ -37,7 +39,7 @@ func Adopt(config *rest.Config, path string) *Credential {
 	if t == nil || path == "" || config.BearerTokenFile != "" {
 		return nil
 	}
-	if t.namespace != Namespace && !writtenForHost(path, t) {
+	if t.namespace != HostsNamespace && !writtenForHost(path, t) {
 		return nil
 	}
 	c := &Credential{path: path}
@@ -54,7 +56,7 @@ type bearer struct {
 }
 
 func (b bearer) RoundTrip(request *http.Request) (*http.Response, error) {
-	return transport.NewBearerAuthRoundTripper(b.credential.inUse.Load().secret, b.next).RoundTrip(request)
+	return transport.NewBearerAuthRoundTripper(b.credential.inUse.Load().Secret, b.next).RoundTrip(request)
 }
 
 // Node returns the name that the host was enrolled under.
@@ -63,7 +65,7 @@ func (c *Credential) Node() string { return c.stored.Load().name }
 // Validity returns when the token that a restart would use expires, and its whole life.
 func (c *Credential) Validity() (expires time.Time, lifetime time.Duration) {
 	t := c.stored.Load()
-	return t.expires, t.lifetime()
+	return t.Expires, t.lifetime()
 }
 
 // Explain adds the cause and the remedy to the server's bare "Unauthorized".
@@ -80,7 +82,7 @@ func (c *Credential) Explain(err error) error {
 func (c *Credential) Keep(ctx context.Context, client *kube.Client) {
 	var logged string
 	for {
-		delay := wait.Jitter(lookEvery*9/10, 0.1)
+		delay := wait.Jitter(rereadEvery*9/10, 0.1)
 		if err := c.Renew(ctx, client); err == nil {
 			logged = ""
 			if due := time.Until(c.inUse.Load().renewAt()); due > 0 {
@@ -104,7 +106,7 @@ func (c *Credential) Renew(ctx context.Context, client *kube.Client) error {
 	if err != nil {
 		return err
 	}
-	if t := parseToken(user.Token); t != nil && t.secret != c.stored.Load().secret {
+	if t := parseToken(user.Token); t != nil && t.Secret != c.stored.Load().Secret {
 		c.stored.Store(t)
 		c.inUse.Store(t)
 	}
@@ -112,7 +114,7 @@ func (c *Credential) Renew(ctx context.Context, client *kube.Client) error {
 	if !time.Now().Before(t.renewAt()) {
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
-		t, err = newToken(ctx, client, metav1.ObjectMeta{Namespace: t.namespace, Name: t.name}, t.lifetime())
+		t, err = NewToken(ctx, client, metav1.ObjectMeta{Namespace: t.namespace, Name: t.name}, t.lifetime())
 		if err != nil {
 			return c.Explain(err)
 		}
@@ -121,11 +123,11 @@ func (c *Credential) Renew(ctx context.Context, client *kube.Client) error {
 	if t == c.stored.Load() {
 		return nil
 	}
-	user.Token = t.secret
+	user.Token = t.Secret
 	if err := store(c.path, config); err != nil {
 		return err
 	}
 	c.stored.Store(t)
-	klog.FromContext(ctx).Info("Renewed this host's credential", "expires", t.expires.UTC().Format(time.RFC3339))
+	klog.FromContext(ctx).Info("Renewed this host's credential", "expires", t.Expires.UTC().Format(time.RFC3339))
 	return nil
 }

@@ -1,4 +1,5 @@
-package fleet
+// Package fit says which Nodes accept a pod, as the scheduler would, and why the rest do not.
+package fit
 
 import (
 	"cmp"
@@ -15,12 +16,13 @@ import (
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
 
+	"github.com/muster/muster/internal/admin/fleet"
 	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/internal/decide/health"
 	"github.com/muster/muster/pkg/plan"
 )
 
-// NotEvaluated is what the scheduler weighs and [Fit] does not.
+// NotEvaluated is what the scheduler weighs and [Judge] does not.
 var NotEvaluated = []string{"volumes", "pod affinity", "topology spread", "host ports", "resource claims", "preemption"}
 
 // A Verdict says whether one Node accepts a pod.
@@ -50,7 +52,7 @@ func ReadUsage(ctx context.Context, client *kube.Client, nodes []*corev1.Node, e
 		selector += ",spec.nodeName=" + nodes[0].Name
 	}
 	usage := Usage{}
-	err := pages(ctx, client.Pods("").List, metav1.ListOptions{FieldSelector: selector}, func(page *corev1.PodList) {
+	err := fleet.Pages(ctx, client.Pods("").List, metav1.ListOptions{FieldSelector: selector}, func(page *corev1.PodList) {
 		for i := range page.Items {
 			if other := &page.Items[i]; other.UID != except {
 				usage.add(other)
@@ -79,8 +81,8 @@ func requests(pod *corev1.Pod) corev1.ResourceList {
 	return list
 }
 
-// Fit gives every reason that each Node has for not accepting pod.
-func Fit(pod *corev1.Pod, nodes []*corev1.Node, usage Usage) []Verdict {
+// Judge gives every reason that each Node has for not accepting pod.
+func Judge(pod *corev1.Pod, nodes []*corev1.Node, usage Usage) []Verdict {
 	wanted, affinity := requests(pod), newAffinity(&pod.Spec)
 	var gates []Blocker
 	for _, gate := range pod.Spec.SchedulingGates {
@@ -127,7 +129,7 @@ func taintBlockers(spec *corev1.PodSpec, node *corev1.Node) (blockers []Blocker)
 	if len(taints) == 0 {
 		return blockers
 	}
-	owned := readRecords(node).keys
+	owned := fleet.Owners(node)
 	for _, t := range taints {
 		blocker := Blocker{Kind: "taint", Detail: "taint " + t.ToString() + " is not tolerated"}
 		if check, ok := health.CheckOf(owned[plan.TaintKey(t)]); ok {

@@ -1,4 +1,4 @@
-package enroll
+package credential
 
 import (
 	"errors"
@@ -17,8 +17,8 @@ import (
 // The context's name tells the files that we write from each other, and from
 // any other kubeconfig that has a ServiceAccount's token.
 const (
-	hostContext = "muster"
-	joinContext = "muster-join"
+	HostContext = "muster"
+	JoinContext = "muster-join"
 )
 
 // ClusterOf returns how config reaches its server, with no file left to read.
@@ -40,13 +40,14 @@ func ClusterOf(config *rest.Config) (*clientcmdapi.Cluster, error) {
 	return cluster, nil
 }
 
-func kubeconfig(context string, cluster *clientcmdapi.Cluster, t *token) *clientcmdapi.Config {
-	return &clientcmdapi.Config{
+// Write stores a kubeconfig that has t. context is [HostContext] or [JoinContext].
+func Write(path, context string, cluster *clientcmdapi.Cluster, t *Token) error {
+	return store(path, &clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{context: cluster},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{t.name: {Token: t.secret}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{t.name: {Token: t.Secret}},
 		Contexts:       map[string]*clientcmdapi.Context{context: {Cluster: context, AuthInfo: t.name}},
 		CurrentContext: context,
-	}
+	})
 }
 
 // load returns a kubeconfig and its current user.
@@ -63,9 +64,9 @@ func load(path string) (*clientcmdapi.Config, *clientcmdapi.AuthInfo, error) {
 }
 
 // writtenForHost reports whether enrolling or joining wrote the file that has t.
-func writtenForHost(path string, t *token) bool {
+func writtenForHost(path string, t *Token) bool {
 	config, _, err := load(path)
-	return err == nil && config.CurrentContext == hostContext && config.Contexts[hostContext].AuthInfo == t.name
+	return err == nil && config.CurrentContext == HostContext && config.Contexts[HostContext].AuthInfo == t.name
 }
 
 // vacant reports whether there is no file at path, or an empty one.
@@ -82,9 +83,9 @@ func vacant(path string) (bool, error) {
 	return info.Size() == 0, nil
 }
 
-// checkReplaceable returns an error if path holds anything but an earlier
+// CheckReplaceable returns an error if path holds anything but an earlier
 // credential of one account, since it may be an admin's only one.
-func checkReplaceable(path, namespace, name string) error {
+func CheckReplaceable(path, namespace, name string) error {
 	free, err := vacant(path)
 	if free || err != nil {
 		return err

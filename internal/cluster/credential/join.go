@@ -1,4 +1,4 @@
-package enroll
+package credential
 
 import (
 	"context"
@@ -11,7 +11,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -21,43 +20,8 @@ import (
 	"github.com/muster/muster/internal/sleep"
 )
 
-// manifests/join has these names too.
-const (
-	joinedLabel     = "muster.internal/joined"
-	claimAnnotation = "muster.internal/claim"
-	spentAnnotation = "muster.internal/spent-claim"
-
-	// A policy sees only an account's name, so that has the prefix in it.
-	joinNameSuffix      = "join"
-	joinNamespaceSuffix = "-join"
-)
-
 // joinTimeout is within the time that systemd gives a service to start.
 const joinTimeout = 75 * time.Second
-
-// JoinNamespace returns where the join credentials for a namespace of hosts are.
-func JoinNamespace(hosts string) string { return hosts + joinNamespaceSuffix }
-
-func joinAccount(hosts, prefix string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Namespace: JoinNamespace(hosts), Name: prefix + joinNameSuffix}
-}
-
-// ParsePrefix returns text as the start of Node names.
-func ParsePrefix(text string) (string, error) {
-	prefix := strings.ToLower(strings.TrimSpace(text))
-	if prefix == "" || len(content.IsDNS1123Subdomain(prefix+joinNameSuffix)) > 0 {
-		return "", fmt.Errorf("%q is not the start of a Node name: use letters, digits, '-' and '.', as in web-, with no wildcard", text)
-	}
-	return prefix, nil
-}
-
-// claiming returns the metadata of each of a join's requests.
-func claiming(namespace, node, annotation, claim string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{
-		Namespace: namespace, Name: node,
-		Labels: map[string]string{joinedLabel: "true"}, Annotations: map[string]string{annotation: claim},
-	}
-}
 
 // Join trades the join credential in joinFile for node's own, which it writes
 // at path. If that file is there already, the host has joined.
@@ -105,7 +69,7 @@ func Join(ctx context.Context, joinFile, path, node string) error {
 
 type joiner struct {
 	file       string
-	credential *token
+	credential *Token
 	client     *kube.Client
 	cluster    *clientcmdapi.Cluster
 	// namespace is the hosts'.
@@ -145,7 +109,7 @@ func (j *joiner) enroll(ctx context.Context, path, claimFile string) error {
 	for first := true; ; first = false {
 		t, err := j.token(ctx)
 		if err == nil {
-			return store(path, kubeconfig(hostContext, j.cluster, t))
+			return Write(path, HostContext, j.cluster, t)
 		}
 		if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsNotFound(err) {
 			return j.explain(err)
@@ -160,14 +124,14 @@ func (j *joiner) enroll(ctx context.Context, path, claimFile string) error {
 }
 
 // token creates the account, and gets a token for it.
-func (j *joiner) token(ctx context.Context) (*token, error) {
-	account := claiming(j.namespace, j.node, claimAnnotation, j.claim)
-	_, createErr := j.client.ServiceAccounts(j.namespace).Create(ctx, newAccount(account), metav1.CreateOptions{})
+func (j *joiner) token(ctx context.Context) (*Token, error) {
+	account := Claiming(j.namespace, j.node, ClaimAnnotation, j.claim)
+	_, createErr := j.client.ServiceAccounts(j.namespace).Create(ctx, NewAccount(account), metav1.CreateOptions{})
 	// After either refusal the account may be ours, from a try that was cut short.
 	if createErr != nil && !apierrors.IsAlreadyExists(createErr) && !ByPolicy(createErr) {
 		return nil, createErr
 	}
-	t, err := newToken(ctx, j.client, account, DefaultLifetime)
+	t, err := NewToken(ctx, j.client, account, DefaultLifetime)
 	if apierrors.IsNotFound(err) && ByPolicy(createErr) {
 		return nil, createErr
 	}
@@ -188,8 +152,8 @@ func (j *joiner) explain(err error) error {
 func (j *joiner) spend(ctx context.Context, claimFile string) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	account := claiming(j.namespace, j.node, spentAnnotation, j.claim)
-	_, err := j.client.ServiceAccounts(j.namespace).Update(ctx, newAccount(account), metav1.UpdateOptions{})
+	account := Claiming(j.namespace, j.node, spentAnnotation, j.claim)
+	_, err := j.client.ServiceAccounts(j.namespace).Update(ctx, NewAccount(account), metav1.UpdateOptions{})
 	// A refusal means that the claim is spent already, or that the account is not ours.
 	if err != nil && !ByPolicy(err) && !apierrors.IsNotFound(err) {
 		return err

@@ -1,4 +1,4 @@
-package enroll
+package credential
 
 import (
 	"context"
@@ -14,21 +14,24 @@ import (
 	"github.com/muster/muster/internal/cluster/kube"
 )
 
-// A token is a ServiceAccount's bearer token and what it says of itself.
-type token struct {
-	secret          string
+// DefaultLifetime is that of a host's token.
+const DefaultLifetime = 30 * 24 * time.Hour
+
+// A Token is a ServiceAccount's bearer token and what it says of itself.
+type Token struct {
+	Secret          string
 	namespace, name string
-	issued, expires time.Time
+	issued, Expires time.Time
 }
 
-func (t *token) lifetime() time.Duration { return t.expires.Sub(t.issued) }
+func (t *Token) lifetime() time.Duration { return t.Expires.Sub(t.issued) }
 
 // renewAt leaves two thirds of a token's life for outages and days switched off.
-func (t *token) renewAt() time.Time { return t.issued.Add(t.lifetime() / 3) }
+func (t *Token) renewAt() time.Time { return t.issued.Add(t.lifetime() / 3) }
 
 // parseToken returns nil unless secret is a ServiceAccount's token that expires.
 // It checks no signature: that is the server's job.
-func parseToken(secret string) *token {
+func parseToken(secret string) *Token {
 	parts := strings.Split(secret, ".")
 	if len(parts) != 3 {
 		return nil
@@ -45,19 +48,11 @@ func parseToken(secret string) *token {
 	if !ok {
 		return nil
 	}
-	return &token{secret, namespace, name, time.Unix(claims.Iat, 0), time.Unix(claims.Exp, 0)}
+	return &Token{secret, namespace, name, time.Unix(claims.Iat, 0), time.Unix(claims.Exp, 0)}
 }
 
-// SplitAccount returns the ServiceAccount that a user name stands for, if any.
-func SplitAccount(user string) (namespace, name string, ok bool) {
-	account, ok := strings.CutPrefix(user, "system:serviceaccount:")
-	if !ok {
-		return "", "", false
-	}
-	return strings.Cut(account, ":")
-}
-
-func newToken(ctx context.Context, client *kube.Client, account metav1.ObjectMeta, lifetime time.Duration) (*token, error) {
+// NewToken asks the server for a token for account.
+func NewToken(ctx context.Context, client *kube.Client, account metav1.ObjectMeta, lifetime time.Duration) (*Token, error) {
 	secret, err := client.Token(ctx, account, lifetime)
 	if err != nil {
 		return nil, fmt.Errorf("request a token: %w", err)
@@ -70,9 +65,9 @@ func newToken(ctx context.Context, client *kube.Client, account metav1.ObjectMet
 }
 
 // whyRefused says why the server answered a request with "Unauthorized".
-func (t *token) whyRefused() string {
-	if time.Now().After(t.expires) {
-		return "expired on " + t.expires.UTC().Format(time.RFC3339)
+func (t *Token) whyRefused() string {
+	if time.Now().After(t.Expires) {
+		return "expired on " + t.Expires.UTC().Format(time.RFC3339)
 	}
 	return "is not accepted, and may have been revoked"
 }

@@ -106,7 +106,9 @@ func (a Admin) issue(ctx context.Context, r Request, g grant) (issued Issued, er
 		return issued, fmt.Errorf("create the ServiceAccount: %w", err)
 	default:
 		defer func() {
-			if err != nil { // leave no account that nobody holds
+			if err != nil { // leave no account that nobody holds, even after an interrupt
+				ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+				defer cancel()
 				_ = accounts.Delete(ctx, g.account.Name, metav1.DeleteOptions{})
 			}
 		}()

@@ -22,6 +22,7 @@ import (
 	"github.com/muster/muster/internal/cluster/report"
 	"github.com/muster/muster/internal/decide/health"
 	"github.com/muster/muster/internal/decide/rules"
+	"github.com/muster/muster/internal/host/schedule"
 	"github.com/muster/muster/internal/host/sources"
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/config"
@@ -66,7 +67,7 @@ type Agent struct {
 	client     *kube.Client           // nil if there is no cluster
 	credential *credential.Credential // nil unless this is an enrolled host
 	registrar  *register.Registrar
-	checks     *check.Runner
+	checks     *schedule.Runner
 	slots      *budget.Keeper
 	reports    *report.Writer
 	events     *events
@@ -86,7 +87,7 @@ type Agent struct {
 // New returns an Agent that has made no request and run no check yet.
 func New(opts Options) (*Agent, error) {
 	a := &Agent{opts: opts, changed: make(chan struct{}, 1), rescope: make(chan struct{}, 1)}
-	a.metrics, a.checks = newMetrics(a), check.NewRunner(a.onResult)
+	a.metrics, a.checks = newMetrics(a), schedule.NewRunner(a.onResult)
 	a.checks.HostRoot = opts.HostRoot
 	a.outcome.Store(&outcome{Pass: reconcile.Pass{Standalone: opts.Register, Err: reconcile.ErrNotConnected}})
 	a.snapshot.Store(opts.Sources.Snapshot())

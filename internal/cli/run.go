@@ -21,9 +21,9 @@ import (
 
 	"github.com/muster/muster/internal/agent"
 	"github.com/muster/muster/internal/cluster/kube"
+	"github.com/muster/muster/internal/host/prober"
 	"github.com/muster/muster/internal/host/sources"
 	"github.com/muster/muster/internal/model/facts"
-	"github.com/muster/muster/internal/model/probe"
 )
 
 type runFlags struct {
@@ -120,7 +120,7 @@ func (f *runFlags) run(cmd *cobra.Command) error {
 		group.Go(func() error { return a.Serve(ctx, listener) })
 	}
 	for _, work := range []func(context.Context){
-		probe.ReapOrphans,
+		prober.ReapOrphans,
 		func(ctx context.Context) { opts.Sources.Run(ctx, reload) },
 		func(ctx context.Context) { notifySystemd(ctx, a.Healthy) },
 	} {

@@ -1,4 +1,5 @@
-// Package check runs probes on their schedules, and turns what they find into steady verdicts.
+// Package check says how a probe is scheduled, and where it stands, in plain
+// values. Package schedule does the running.
 package check
 
 import (
@@ -10,8 +11,7 @@ import (
 // A Spec says what to probe, how often, and when to believe it.
 type Spec struct {
 	Name string
-	// Probe is a [probe.Polled], a [NodeCondition] or a [probe.Log]. The
-	// fields below do not apply to a log.
+	// The fields below Probe do not apply to a [probe.Log].
 	Probe             probe.Probe
 	Interval, Timeout time.Duration
 	// The runs in a row that decide. Both are at least 1.
@@ -33,9 +33,6 @@ const (
 
 // A Match is a log line that a check looks for, or a run of a plugin that found a problem.
 type Match = probe.Match
-
-// maxMatches is how many of its matches a Result has.
-const maxMatches = 16
 
 // A Result is where a check stands.
 type Result struct {

@@ -19,7 +19,8 @@ type NodeCondition struct {
 // Kind implements [probe.Probe].
 func (NodeCondition) Kind() string { return "nodeCondition" }
 
-func (p NodeCondition) read(node *corev1.Node) probe.Outcome {
+// Read returns what the Node, which may be nil, says.
+func (p NodeCondition) Read(node *corev1.Node) probe.Outcome {
 	var conditions []corev1.NodeCondition
 	if node != nil {
 		conditions = node.Status.Conditions

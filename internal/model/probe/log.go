@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// Log fails when enough lines of a log match a pattern. It is not polled: a
-// [Stream] follows the log for all the checks that read it.
+// Log fails when enough lines of a log match a pattern. It is not polled: one
+// reader follows the log for all the checks that read it.
 //
 // The JSON of a Log or a [Plugin] is hashed into a stored identity, so a new field needs omitzero.
 type Log struct {
@@ -83,23 +83,4 @@ type Match struct {
 	Position int64     `json:"position"`
 	At       time.Time `json:"at"`
 	Line     string    `json:"line"`
-}
-
-// A Listener hears what a [Stream] finds for one [Log]. Its methods must not block.
-type Listener interface {
-	// Matched is called in order of Position. It hears the same matches again
-	// whenever the log is read afresh.
-	Matched(Match)
-	// CaughtUp says that the log is open and its backlog has been read.
-	CaughtUp()
-	// Unreadable holds until the next CaughtUp.
-	Unreadable(error)
-	// Lost counts records that were overwritten, dropped or cut short.
-	Lost(records int64)
-}
-
-// A Watch is a Log and who wants to hear of it.
-type Watch struct {
-	Log      Log
-	Listener Listener
 }

@@ -1,12 +1,8 @@
-// Package probe is the operating system's part of a check: questions that are
-// asked on a schedule, and logs that are followed.
+// Package probe says what a check can look at, and what it can find, in plain
+// values. Package prober does the looking.
 package probe
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"io/fs"
 	"strconv"
 	"strings"
 	"unicode"
@@ -21,12 +17,6 @@ const MaxMessage = 1024
 type Probe interface {
 	// Kind is the probe's name in the config.
 	Kind() string
-}
-
-// A Polled probe answers one question each time it is run.
-type Polled interface {
-	Probe
-	Run(ctx context.Context, host Host) Outcome
 }
 
 // State is what a probe found.
@@ -46,25 +36,6 @@ const (
 type Outcome struct {
 	State   State
 	Message string
-}
-
-func failed(err error) Outcome { return Outcome{Failing, err.Error()} }
-
-func unknown(err error) Outcome { return Outcome{Unknown, err.Error()} }
-
-// failedUnlessHidden tells a fault of the host's from a lack of access to it.
-func failedUnlessHidden(err error) Outcome {
-	if errors.Is(err, fs.ErrPermission) || errors.Is(err, errNotMounted) {
-		return unknown(withAdvice(err))
-	}
-	return failed(err)
-}
-
-func judge(ok bool, format string, args ...any) Outcome {
-	if ok {
-		return Outcome{Passing, fmt.Sprintf(format, args...)}
-	}
-	return Outcome{Failing, fmt.Sprintf(format, args...)}
 }
 
 // Clean returns text that is safe in a log, a terminal and a Node: valid UTF-8

@@ -1,0 +1,49 @@
+package prober
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/internal/model/probe"
+)
+
+type clockProber probe.Clock
+
+// A clockStatus is what the time daemon last told the kernel.
+type clockStatus struct{ offset, estimatedError, maxError time.Duration }
+
+// unsynchronized is the error that the kernel starts with, and that it lets the
+// maximum error grow back to, in about nine hours, when no daemon resets it.
+const unsynchronized = 16 * time.Second
+
+func (p clockProber) Run(context.Context, Host) probe.Outcome {
+	status, err := readClock()
+	if err != nil {
+		return unknown(withAdvice(fmt.Errorf("read the clock's state: %w", err)))
+	}
+	return p.judge(status)
+}
+
+func (p clockProber) judge(status clockStatus) probe.Outcome {
+	if status.maxError >= unsynchronized {
+		return judge(false, "the clock is not synchronized")
+	}
+	// ntpd and timesyncd leave the offset to the kernel. chrony corrects it
+	// itself, and reports what is left as the estimated error.
+	offset := status.offset.Abs()
+	if status.estimatedError < unsynchronized {
+		offset = max(offset, status.estimatedError)
+	}
+	return judge(offset <= p.MaxOffset, "the clock is synchronized, and off by %v", offset.Round(time.Microsecond))
+}
+
+// SinceBoot returns how long the machine has been running, on the clock that
+// the kernel log and the journal use. Setting the time does not move it.
+func SinceBoot() time.Duration {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // it fails only for an unknown clock
+	return time.Duration(now.Nano())
+}

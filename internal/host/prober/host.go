@@ -1,0 +1,146 @@
+package prober
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+// A Host is the machine that probes look at.
+type Host struct {
+	// Root is where its files are. Empty means that they are muster's own.
+	Root string
+}
+
+var errNotMounted = errors.New("is not mounted")
+
+// withAdvice says how to get the access that err lacks, if that is its cause.
+func withAdvice(err error) error {
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, errNotMounted) {
+		return fmt.Errorf("%w; muster needs host access (manifests/host-access in a pod, host-access.conf under systemd)", err)
+	}
+	return err
+}
+
+// separate reports whether the host's tree is not the one that muster runs in.
+func (h Host) separate() bool { return h.Root != "" && filepath.Clean(h.Root) != "/" }
+
+// locate returns where muster finds the host's path, which need not exist. It
+// fails if muster cannot see that part of the host.
+func (h Host) locate(path string) (string, error) {
+	if !h.separate() {
+		return path, nil
+	}
+	root, err := filepath.Abs(h.Root)
+	if err == nil {
+		root, err = filepath.EvalSymlinks(root)
+	}
+	if err != nil {
+		return "", fmt.Errorf("the host's root %w: %v", errNotMounted, err) //nolint:errorlint // it must not pass for the path's absence
+	}
+	resolved, ok := followLinks(root, path)
+	if !ok || !shows(root, resolved) {
+		return "", fmt.Errorf("the host's %s %w under %s", path, errNotMounted, h.Root)
+	}
+	return filepath.Join(root, resolved), nil
+}
+
+// followLinks resolves path as the host would. Left to the kernel, an absolute
+// link would lead out of the root, to the container's own files.
+func followLinks(root, path string) (resolved string, ok bool) {
+	const maxLinks = 40
+	resolved = "/"
+	for links := 0; path != ""; {
+		var name string
+		name, path, _ = strings.Cut(path, "/")
+		next := filepath.Join(resolved, name)
+		target, err := os.Readlink(filepath.Join(root, next))
+		if err != nil { // if it is worse than not being a link, using it will say so
+			resolved = next
+			continue
+		}
+		links++
+		if links > maxLinks {
+			return "", false
+		}
+		if filepath.IsAbs(target) {
+			resolved = "/"
+		}
+		path = target + "/" + path
+	}
+	return resolved, true
+}
+
+// shows reports whether what is at path under root, or missing there, is the
+// host's doing. Without host access, a pod's root is put together from a few
+// mounts. The directories between those are the container's own, and a file is
+// missing from them whatever the host has.
+func shows(root, path string) bool {
+	if device(root) != device(filepath.Dir(root)) {
+		return true // the whole root is mounted
+	}
+	nearest := filepath.Join(root, path)
+	for nearest != root {
+		if _, err := os.Lstat(nearest); err == nil {
+			break
+		}
+		nearest = filepath.Dir(nearest)
+	}
+	var mounts []mountEntry
+	_ = eachMount("/proc/self/mountinfo", func(m mountEntry) { // where there is no table, there is no pod
+		if contains(root, m.point) {
+			mounts = append(mounts, m)
+		}
+	})
+	if len(mounts) > 0 {
+		return slices.ContainsFunc(mounts, func(m mountEntry) bool { return m.showsHost(root, nearest) })
+	}
+	// The root is a plain directory. It speaks for the top-level directories that it has.
+	return nearest != root || filepath.Dir(path) == "/"
+}
+
+func (m mountEntry) showsHost(root, path string) bool {
+	// The DaemonSet keeps its copies of a few files in these.
+	copies := m.fsType == "tmpfs" && (m.point == filepath.Join(root, "etc") || m.point == filepath.Join(root, "boot"))
+	return !copies && contains(m.point, path)
+}
+
+func device(path string) uint64 {
+	var stat syscall.Stat_t
+	_ = syscall.Lstat(path, &stat)
+	return uint64(stat.Dev) //nolint:unconvert // its type depends on the platform
+}
+
+// contains reports whether path is dir or is under it.
+func contains(dir, path string) bool {
+	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
+}
+
+// hostPath is where the host's programs are looked for. The last two are NixOS's and Flatcar's.
+const hostPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/run/current-system/sw/bin:/opt/bin"
+
+// findProgram returns the path, as the host spells it, of one of its programs.
+func (h Host) findProgram(name string) (string, error) {
+	if strings.Contains(name, "/") {
+		_, err := h.locate(name)
+		return name, err
+	}
+	for _, dir := range filepath.SplitList(hostPath) {
+		path, err := h.locate(filepath.Join(dir, name))
+		if err != nil {
+			continue
+		}
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
+			return filepath.Join(dir, name), nil
+		}
+	}
+	if _, err := h.locate("/usr/bin"); err != nil {
+		return "", fmt.Errorf("find %s: %w", name, err)
+	}
+	return "", fmt.Errorf("the host has no program %q", name)
+}

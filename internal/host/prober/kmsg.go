@@ -1,0 +1,79 @@
+package prober
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+)
+
+// A kernelReader reads /dev/kmsg. A record's position is its sequence number, plus 1.
+type kernelReader struct {
+	host Host
+	// furthest is the highest position ever read. A gap after it is a loss.
+	furthest int64
+}
+
+func (k *kernelReader) read(ctx context.Context, out *dispatcher) error {
+	t := tail{host: k.host, path: "/dev/kmsg"}
+	var r record
+	line := func(text []byte) {
+		entry, ok := parseKernelRecord(text)
+		if !ok || entry.sequence < r.position {
+			return
+		}
+		if k.furthest > 0 && entry.sequence > k.furthest {
+			out.lost(entry.sequence - k.furthest)
+		}
+		r.position, r.text, r.at = entry.sequence+1, entry.text, t.lines.readAt
+		k.furthest = max(k.furthest, r.position)
+		if !out.live { // the kernel's clock drifts, so it dates only what is not new
+			r.at = r.at.Add(min(entry.sinceBoot-t.lines.sinceBoot, 0))
+		}
+		if len(r.text) > 0 {
+			out.record(&r)
+		}
+	}
+	err := t.follow(ctx, lineSink{line, out})
+	if errors.Is(err, fs.ErrNotExist) { // every Linux has it, so it is hidden
+		err = fmt.Errorf("the host's /dev/kmsg %w", errNotMounted)
+	}
+	return withAdvice(fmt.Errorf("the kernel log needs /dev/kmsg and CAP_SYSLOG: %w", err))
+}
+
+type kernelRecord struct {
+	sequence  int64
+	sinceBoot time.Duration
+	text      []byte
+}
+
+// parseKernelRecord reads "priority,sequence,microseconds,flags;text". It
+// refuses the lines of properties, which start with a space, that may follow one.
+func parseKernelRecord(line []byte) (kernelRecord, bool) {
+	header, text, ok := bytes.Cut(line, []byte{';'})
+	if !ok {
+		return kernelRecord{}, false
+	}
+	var numbers [3]int64
+	for i := range numbers {
+		var field []byte
+		field, header, _ = bytes.Cut(header, []byte{','})
+		if numbers[i], ok = parseCount(field); !ok {
+			return kernelRecord{}, false
+		}
+	}
+	return kernelRecord{numbers[1], time.Duration(numbers[2]) * time.Microsecond, bytes.TrimSpace(text)}, true
+}
+
+// parseCount reads up to 15 digits. That many microseconds are 31 years, and fit a [time.Duration].
+func parseCount(digits []byte) (n int64, ok bool) {
+	for _, digit := range digits {
+		if digit < '0' || digit > '9' {
+			return 0, false
+		}
+		n = n*10 + int64(digit-'0')
+	}
+	return n, len(digits) > 0 && len(digits) <= 15
+}

@@ -1,0 +1,12 @@
+//go:build !linux
+
+package prober
+
+import (
+	"errors"
+	"syscall"
+)
+
+func blockSize(fs *syscall.Statfs_t) float64 { return float64(fs.Bsize) }
+
+func readClock() (clockStatus, error) { return clockStatus{}, errors.ErrUnsupported }

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/internal/admin/fleet"
-	"github.com/muster/muster/internal/model/config"
+	"github.com/muster/muster/internal/parse/configfile"
 )
 
 func newCleanup() *cobra.Command {
@@ -29,7 +29,7 @@ Stop the agent first: a running one puts its keys back, and cleanup then fails.`
 	cmd.Flags().BoolVar(&cleanup.Keep, "keep", false, "leave the keys, and only give up owning them")
 	output := bindOutput(cmd)
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
-		if err := config.ValidateInstance(cleanup.Instance); err != nil {
+		if err := configfile.ValidateInstance(cleanup.Instance); err != nil {
 			return fmt.Errorf("--instance: %w", err)
 		}
 		p, err := f.pick(cmd, names)

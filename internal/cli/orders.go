@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/internal/admin/fleet"
-	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/orders"
+	"github.com/muster/muster/internal/parse/configfile"
 )
 
 const maxReason = 200
@@ -119,7 +119,7 @@ again. A check whose cause is still there goes on failing.`,
 }
 
 func (f *orderFlags) validate(cmd *cobra.Command) error {
-	if err := config.ValidateName(f.check); err != nil && cmd.Flags().Changed("check") {
+	if err := configfile.ValidateName(f.check); err != nil && cmd.Flags().Changed("check") {
 		return fmt.Errorf("--check: %w", err)
 	}
 	if f.duration < 0 {

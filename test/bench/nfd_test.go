@@ -17,6 +17,7 @@ import (
 	"github.com/muster/muster/internal/decide/rules"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/parse/configfile"
 	"github.com/muster/muster/pkg/plan"
 	"github.com/muster/muster/test/hosttree"
 	"github.com/muster/muster/test/rig"
@@ -53,7 +54,7 @@ func BenchmarkNodeFeatureRules(b *testing.B) {
 	for i := range models {
 		errs = append(errs, hosttree.ManyPCI(root, i*ofEach, ofEach, "0302", "10de", fmt.Sprintf("%04x", i)))
 	}
-	c, _, err := config.Load(config.Flags{Config: filepath.Join(root, "muster.yaml"), AttributePrefix: config.DefaultAttributePrefix})
+	c, _, err := configfile.Load(config.Flags{Config: filepath.Join(root, "muster.yaml"), AttributePrefix: config.DefaultAttributePrefix})
 	rig.Must(b, errors.Join(append(errs, err)...))
 
 	// The usual pass is over a Node that has its labels already.

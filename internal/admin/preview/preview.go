@@ -22,6 +22,7 @@ import (
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/model/orders"
+	"github.com/muster/muster/internal/parse/configfile"
 	"github.com/muster/muster/internal/parse/mesos"
 	"github.com/muster/muster/pkg/plan"
 )
@@ -123,7 +124,7 @@ func (p Proposal) world(node *corev1.Node, reported *report.Stored, now time.Tim
 	if _, inFile := mesos.Path(reported.Flags.Resources); inFile {
 		return rules.World{}, errUnknowable
 	}
-	c, err := p.Config.WithFlags(*reported.Flags)
+	c, err := configfile.WithFlags(p.Config, *reported.Flags)
 	if err != nil {
 		return rules.World{}, err
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/muster/muster/internal/decide/rules"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/parse/configfile"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -32,7 +33,7 @@ func proposal(t testing.TB, text string) preview.Proposal {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "muster.yaml")
 	must(t, os.WriteFile(path, []byte("apiVersion: muster.internal/v1\n"+text), 0o600))
-	c, _, err := config.Load(config.Flags{Config: path, AttributePrefix: config.DefaultAttributePrefix})
+	c, _, err := configfile.Load(config.Flags{Config: path, AttributePrefix: config.DefaultAttributePrefix})
 	must(t, err)
 	return preview.Proposal{Config: c, Path: path}
 }

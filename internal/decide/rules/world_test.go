@@ -18,6 +18,7 @@ import (
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/parse/configfile"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -54,7 +55,7 @@ func (w *world) configure(text string) {
 	w.t.Helper()
 	err := os.WriteFile(w.flags.Config, []byte("apiVersion: muster.internal/v1\n"+text), 0o644)
 	if err == nil {
-		w.Config, _, err = config.Load(w.flags)
+		w.Config, _, err = configfile.Load(w.flags)
 	}
 	if err != nil {
 		w.t.Fatal(err)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/parse/configfile"
 	"github.com/muster/muster/internal/parse/mesos"
 )
 
@@ -42,7 +43,7 @@ type input struct {
 }
 
 func newFiles(flags config.Flags, name string) *files {
-	return &files{flags: flags, name: name, load: config.Load}
+	return &files{flags: flags, name: name, load: configfile.Load}
 }
 
 // read adopts whatever has changed and is whole. Its Snapshot has no Config

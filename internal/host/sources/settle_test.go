@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/parse/configfile"
 )
 
 // inBubble runs a test on a fake clock that is far past the files' real times,
@@ -214,7 +215,7 @@ func TestAnUnchangedConfigIsLoadedAgainOnlyByForce(t *testing.T) {
 		loads := 0
 		m.files.load = func(flags config.Flags) (*config.Config, []string, error) {
 			loads++
-			return config.Load(flags)
+			return configfile.Load(flags)
 		}
 		m.after(rereadEvery)
 		equal(t, 0, loads)
@@ -230,7 +231,7 @@ func TestAStuckConfigIsWaitedForOnceAndAnEditIsStillRead(t *testing.T) {
 		release, stuck := make(chan struct{}), make(chan struct{}, 3)
 		defer close(release)
 		m.files.load = func(flags config.Flags) (*config.Config, []string, error) {
-			c, paths, err := config.Load(flags)
+			c, paths, err := configfile.Load(flags)
 			if versionOf(&Snapshot{Config: c}) == 20 {
 				stuck <- struct{}{}
 				<-release
@@ -257,7 +258,7 @@ func TestAConfigThatIsSlowToParseIsNotStuck(t *testing.T) {
 		m.open()
 		m.files.load = func(flags config.Flags) (*config.Config, []string, error) {
 			time.Sleep(2 * facts.ReadTimeout)
-			return config.Load(flags)
+			return configfile.Load(flags)
 		}
 		m.configure(version(20))
 		m.after(0)

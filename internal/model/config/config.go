@@ -1,4 +1,5 @@
-// Package config turns flags and YAML files into one validated Config.
+// Package config has what an operator asks for, as plain values. Package
+// configfile makes them from flags and files.
 package config
 
 import (
@@ -13,8 +14,6 @@ import (
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/pkg/plan"
 )
-
-const apiVersion = "muster.internal/v1"
 
 // The sources that the ownership record gives for configured keys.
 const (
@@ -95,8 +94,8 @@ type Entry struct {
 	Budget *Budget
 	// Source goes in the ownership record. Where is the line or the flag.
 	Source, Where string
-
-	line int
+	// Line is where the file has it, as the loader counts.
+	Line int
 }
 
 // Facts returns the facts that are filled into the entry.
@@ -205,7 +204,7 @@ func (c *Config) Hash() string { return hex.EncodeToString(c.Version.Digest[:6])
 
 // Demand returns the facts that the config reads.
 func (c *Config) Demand() facts.Demand {
-	demand := c.NFD.demand()
+	demand := c.NFD.Demand()
 	demand.Facts = append(demand.Facts, "host-boot_id") // gates and latches go by it
 	demand.Facts = append(demand.Facts, c.Publish...)
 	for _, use := range c.Uses {

@@ -1,12 +1,10 @@
 package config
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/muster/muster/internal/model/facts"
-	"github.com/muster/muster/internal/model/suggest"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -15,12 +13,8 @@ type Use struct {
 	Fact string
 	// By is what reads it, such as "when", and Where its file and line.
 	By, Where string
-
-	line int
-}
-
-func (l *loader) use(fact, by string, line int) {
-	l.config.Uses = append(l.config.Uses, Use{fact, by, l.where(line), line})
+	// Line is where the file has it, as the loader counts.
+	Line int
 }
 
 // LabelColumns returns the inventory's columns whose cells go into labels or taints.
@@ -40,47 +34,6 @@ func (c *Config) LabelColumns() []string {
 		}
 	}
 	return columns
-}
-
-// checkReads refuses facts that the config cannot have, and warns of those that
-// no machine can.
-func (l *loader) checkReads() {
-	for _, use := range l.config.Uses {
-		if err := l.available(use.Fact); err != nil {
-			l.failf(use.line, "%s: %w", use.By, err)
-		} else if err := facts.CheckName(use.Fact); err != nil {
-			l.warnf(use.line, "%s: %v", use.By, err)
-		}
-	}
-}
-
-func (l *loader) available(fact string) error {
-	source, name, _ := strings.Cut(fact, "-")
-	switch source {
-	case facts.Inventory:
-		if l.config.Inventory.Path == "" {
-			return fmt.Errorf("fact %q needs an inventory, and none is configured", fact)
-		}
-		if column := facts.ColumnName(name); column != name {
-			return fmt.Errorf("fact %q cannot exist; did you mean %q?", fact, "inventory-"+column)
-		}
-	case facts.Feature:
-		if l.config.FeatureFiles == "" {
-			return fmt.Errorf("fact %q needs featureFiles, which is not set", fact)
-		}
-	case facts.Check:
-		var checks []string
-		for _, c := range l.config.Checks {
-			checks = append(checks, c.Name)
-		}
-		if len(checks) == 0 {
-			return fmt.Errorf("fact %q needs a check, and none is configured", fact)
-		}
-		if !slices.Contains(checks, name) {
-			return fmt.Errorf("there is no check %q; %s", name, suggest.Hint(name, checks))
-		}
-	}
-	return nil
 }
 
 // Writers finds the entries that may set a label.
@@ -124,80 +77,4 @@ func (w Writers) Of(key string) []Writer {
 	}
 	slices.SortFunc(found, func(a, b Writer) int { return a.order - b.order })
 	return found
-}
-
-// A tracer follows what a fact is made of, through the labels that rules write.
-// It visits each label once.
-type tracer struct {
-	writers Writers
-	// checkBehind has, for each label visited, a check fact that it depends on or "".
-	checkBehind map[string]string
-	// path has the entries being followed, and entered where each label came onto it.
-	path     []*Entry
-	entered  map[string]int
-	circular map[*Entry]bool
-}
-
-// trace returns a check fact that one of these facts depends on, or "".
-func (t *tracer) trace(names []string) (checkFact string) {
-	for _, name := range names {
-		behind := ""
-		if label, ok := strings.CutPrefix(name, facts.Label+"-"); ok {
-			behind = t.traceLabel(label)
-		} else if strings.HasPrefix(name, facts.Check+"-") {
-			behind = name
-		}
-		if checkFact == "" {
-			checkFact = behind
-		}
-	}
-	return checkFact
-}
-
-func (t *tracer) traceLabel(label string) (checkFact string) {
-	if behind, visited := t.checkBehind[label]; visited {
-		return behind
-	}
-	if start, onPath := t.entered[label]; onPath {
-		for _, entry := range t.path[start:] {
-			t.circular[entry] = true
-		}
-		return ""
-	}
-	t.entered[label] = len(t.path)
-	for _, w := range t.writers.Of(label) {
-		t.path = append(t.path, w.Entry)
-		if behind := t.trace(append(w.Rule.Facts(), w.Entry.Facts()...)); behind != "" {
-			checkFact = behind
-		}
-		t.path = t.path[:len(t.path)-1]
-	}
-	t.checkBehind[label] = checkFact
-	return checkFact
-}
-
-// checkDependencies refuses a label that feeds on itself, a taint that follows
-// a check with no budget, and a check that follows another.
-func (l *loader) checkDependencies(checkLines map[string]int) {
-	t := tracer{writers: l.config.LabelWriters(), checkBehind: map[string]string{}, entered: map[string]int{}, circular: map[*Entry]bool{}}
-	for _, rule := range l.config.Rules {
-		ruleCheck := t.trace(rule.Facts())
-		for _, e := range rule.Entries {
-			checkFact := t.trace(e.Facts())
-			if checkFact == "" {
-				checkFact = ruleCheck
-			}
-			if e.Key.Kind == plan.Taint && checkFact != "" && e.Budget == nil {
-				l.failf(e.line, "a rule that depends on %s cannot taint, since that would go round the budget; give the rule a budget, or the check a taint", checkFact)
-			}
-		}
-	}
-	for _, c := range l.config.Checks {
-		if checkFact := t.trace(c.Facts()); checkFact != "" {
-			l.failf(checkLines[c.Name], "check %q depends on %s, and one check cannot read another; use a rule for that", c.Name, checkFact)
-		}
-	}
-	for entry := range t.circular {
-		l.failf(entry.line, "label %q depends on itself: a rule cannot read a label that it writes, even through other rules", entry.Key.Name)
-	}
 }

@@ -1,0 +1,147 @@
+package configfile
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster/muster/internal/model/check"
+	"github.com/muster/muster/internal/model/config"
+	"github.com/muster/muster/pkg/plan"
+)
+
+// With no more checks and keys than these, an agent stays within its pod's memory limit.
+const (
+	manyChecks = 1000
+	manyKeys   = 25_000
+)
+
+// checkCounts refuses too many checks on logs. A release took any number of
+// other checks and of keys, so those get a warning.
+func (l *loader) checkCounts(lines map[string]int) {
+	const costly = "may need more than the 128 MiB of memory that the DaemonSet allows"
+	var onLogs, keys int
+	for i, c := range l.config.Checks {
+		if i == manyChecks {
+			l.warnf(lines[c.Name], "more than %d checks %s", manyChecks, costly)
+		}
+		if c.ReadsLog {
+			onLogs++
+		}
+		if onLogs > manyChecks {
+			l.failf(lines[c.Name], "that is more than the limit of %d checks on logs", manyChecks)
+			break
+		}
+	}
+	for _, rule := range l.config.Rules {
+		if room := manyKeys - keys; len(rule.Entries) > room {
+			l.warnf(rule.Entries[room].Line, "more than %d keys %s", manyKeys, costly)
+			break
+		}
+		keys += len(rule.Entries)
+	}
+}
+
+// checkSharing refuses checks that contradict each other or watch themselves.
+func (l *loader) checkSharing(lines map[string]int) {
+	first := map[string]config.Check{}
+	for _, c := range l.config.Checks {
+		if other, ok := first[c.Condition]; !ok && c.Condition != "" {
+			first[c.Condition] = c
+		} else if ok && other.Inverted != c.Inverted {
+			l.failf(lines[c.Name], "condition %q: True is healthy for a check and a problem for a plugin, so %q and %q cannot share it", c.Condition, other.Name, c.Name)
+		}
+	}
+	// readers has, for each condition, the checks that read it.
+	readers := map[string][]config.Check{}
+	for _, c := range l.config.Checks {
+		if probe, ok := c.Probe.(check.NodeCondition); ok {
+			readers[string(probe.Type)] = append(readers[string(probe.Type)], c)
+		}
+	}
+	for _, c := range l.config.Checks {
+		switch steps := stepsBackTo(c, readers); {
+		case steps == 1:
+			l.failf(lines[c.Name], "check %q reads the condition that it writes, so it could never recover", c.Name)
+		case steps > 1:
+			l.warnf(lines[c.Name], "check %q reads a condition that depends on its own, so it may flap or never recover", c.Name)
+		}
+	}
+}
+
+// stepsBackTo follows the conditions that start writes to the checks that read
+// them, and so on. It returns how soon that leads back to start, or 0 if never.
+func stepsBackTo(start config.Check, readers map[string][]config.Check) int {
+	seen := map[string]bool{}
+	for steps, writers := 1, []config.Check{start}; len(writers) > 0; steps++ {
+		var next []config.Check
+		for _, writer := range writers {
+			for _, condition := range writtenConditions(writer) {
+				if !seen[condition] {
+					seen[condition] = true
+					next = append(next, readers[condition]...)
+				}
+			}
+		}
+		for _, reader := range next {
+			if reader.Name == start.Name {
+				return steps
+			}
+		}
+		writers = next
+	}
+	return 0
+}
+
+func writtenConditions(c config.Check) []string {
+	if c.Required {
+		return []string{c.Condition, string(corev1.NodeReady)}
+	}
+	return []string{c.Condition}
+}
+
+// sharedTaints calls report for each of entries that sets a check's taint.
+func (l *loader) sharedTaints(entries []config.Entry, report func(config.Entry, error)) {
+	for _, e := range entries {
+		if e.Key.Kind != plan.Taint {
+			continue
+		}
+		for _, c := range l.config.Checks {
+			if c.Taint != nil && plan.TaintKey(*c.Taint) == e.Key {
+				report(e, fmt.Errorf("taint %s is also check %q's; a check needs a taint that nothing else in the config sets", e.Key.Name, c.Name))
+			}
+		}
+	}
+}
+
+func (l *loader) checkFileTaints() {
+	for _, rule := range l.config.Rules {
+		l.sharedTaints(rule.Entries, func(e config.Entry, err error) { l.failf(e.Line, "%w", err) })
+	}
+}
+
+func (l *loader) checkFlagTaints() {
+	fromFlags := l.config.Rules[len(l.config.Rules)-1]
+	l.sharedTaints(fromFlags.Entries, func(e config.Entry, err error) { l.failFlag(e.Where, err) })
+}
+
+// checkSize refuses a config whose keys could not fit on any Node.
+func (l *loader) checkSize() {
+	var always plan.Desired
+	for _, rule := range l.config.Rules {
+		if len(rule.Hosts) > 0 || rule.When != nil {
+			continue
+		}
+		for _, e := range rule.Entries {
+			if len(e.Facts()) == 0 {
+				always.Set(e.Key, plan.Want{Value: e.Value.Sample(), Source: e.Source})
+			}
+		}
+	}
+	if err := plan.Compute(&corev1.Node{}, always, time.Time{}).Problem; errors.Is(err, plan.ErrTooLarge) {
+		l.fail(0, fmt.Errorf("%s: %w; configure fewer or shorter keys", cmp.Or(l.flags.Config, "flags"), err))
+	}
+}

@@ -1,0 +1,118 @@
+package configfile
+
+// These types are the file format. The JSON Schema for editors is generated
+// from them, with each doc tag as a description. A field left empty counts as
+// not given, unless it narrows a rule, which would then match the whole fleet.
+
+// A scalar is a YAML value as it was spelt, so that 1.10 stays 1.10. Its line
+// is zero if it was not given.
+type scalar struct {
+	value string
+	line  int
+}
+
+func (s scalar) given() bool { return s.line > 0 }
+
+type document struct {
+	APIVersion scalar   `yaml:"apiVersion" enum:"muster.internal/v1" required:"true" doc:"Required, so that an empty file is an error and not an order to remove everything."`
+	Include    []scalar `yaml:"include" doc:"Files, or globs, to read before this one. Lists append, later values win, and a check with an earlier one's name changes only the fields that it gives."`
+	keysDoc    `yaml:",inline"`
+	nfdDoc     `yaml:",inline"`
+
+	Rollout rolloutDoc           `yaml:"rollout" doc:"Paces changes that add a taint, or change or remove a label or resource."`
+	Budgets map[string]budgetDoc `yaml:"budgets" doc:"Caps on how many Nodes carry the taints of the checks and rules that name them."`
+
+	AttachDetach scalar            `yaml:"controllerManagedAttachDetach" type:"boolean" doc:"true keeps the controller-managed attach-detach annotation on the Node, and false keeps it off."`
+	TakeOver     []scalar          `yaml:"takeOver" doc:"Keys, or globs, that muster may claim from other writers."`
+	Attributes   map[string]scalar `yaml:"attributes" doc:"Each becomes the fact attribute-<name> and a label under the attribute prefix."`
+	Inventory    inventoryDoc      `yaml:"inventory" doc:"A CSV or TSV file with a row for each host. Each cell becomes the fact inventory-<column>."`
+	FeatureFiles scalar            `yaml:"featureFiles" doc:"A directory of node-feature-discovery feature files."`
+	Publish      []scalar          `yaml:"publish" doc:"Facts, or globs, to publish as feature.node.kubernetes.io/<fact>."`
+	Rules        []ruleDoc         `yaml:"rules" doc:"Keys for some machines only. Rules apply in order, and the later wins."`
+	Checks       []checkDoc        `yaml:"checks" doc:"Health checks."`
+	NPDPlugins   []scalar          `yaml:"npdPlugins" doc:"node-problem-detector monitor files, to run as checks."`
+}
+
+type keysDoc struct {
+	Labels      map[string]scalar `yaml:"labels" doc:"Labels. A key or a value may contain ${fact} or ${fact:-default}."`
+	Annotations map[string]scalar `yaml:"annotations" doc:"Annotations. A value may contain ${fact}."`
+	Taints      []taintDoc        `yaml:"taints" doc:"Taints, as key=value:Effect or as a mapping. A value may contain ${fact}."`
+	Resources   map[string]scalar `yaml:"resources" doc:"Extended resources, in whole numbers. A value may contain ${fact}."`
+}
+
+type inventoryDoc struct {
+	Self       scalar   `yaml:",short"`
+	File       scalar   `yaml:"file" required:"true" doc:"The file. A relative path starts at the config file."`
+	HostColumn scalar   `yaml:"hostColumn" doc:"The column of host names. The default is host."`
+	Required   []scalar `yaml:"required" doc:"Columns in which an empty cell is a mistake: its keys are held, and validate fails."`
+	MissingRow scalar   `yaml:"missingRow" enum:"hold,ignore" doc:"For a host that is not in the file: hold its keys, which is the default, or take it to have no inventory facts."`
+}
+
+type capDoc struct {
+	MaxNodes scalar `yaml:"maxNodes" doc:"The most Nodes at once: a count, or a percentage."`
+	Per      scalar `yaml:"per" doc:"A label key, each value of which has that many. In a check it needs a count."`
+}
+
+type budgetDoc struct {
+	Self   scalar `yaml:",line"`
+	capDoc `yaml:",inline"`
+}
+
+type rolloutDoc struct {
+	Self   scalar `yaml:",line"`
+	capDoc `yaml:",inline"`
+	Soak   scalar `yaml:"soak" doc:"How long a Node keeps its slot after a change. The default is 1m."`
+}
+
+type scopeDoc struct {
+	When  whenDoc  `yaml:"when" narrows:"true" doc:"A condition on facts: a label selector, or any, all or not."`
+	Hosts []scalar `yaml:"hosts" narrows:"true" doc:"Globs, one of which must match the Node's full or short name."`
+}
+
+type whenDoc struct {
+	Self scalar    `yaml:",short"`
+	Any  []whenDoc `yaml:"any" narrows:"true" doc:"True if one of these is."`
+	All  []whenDoc `yaml:"all" narrows:"true" doc:"True if each of these is."`
+	Not  []whenDoc `yaml:"not" narrows:"true" doc:"True if this is false."`
+}
+
+type ruleDoc struct {
+	Self     scalar `yaml:",line"`
+	scopeDoc `yaml:",inline"`
+	keysDoc  `yaml:",inline"`
+	Budget   scalar `yaml:"budget" doc:"The one of budgets that caps this rule's taints."`
+}
+
+type taintDoc struct {
+	Self   scalar `yaml:",short"`
+	Key    scalar `yaml:"key" required:"true" doc:"The taint's key."`
+	Value  scalar `yaml:"value" doc:"The taint's value."`
+	Effect scalar `yaml:"effect" enum:"NoSchedule,PreferNoSchedule,NoExecute" required:"true" doc:"The taint's effect."`
+}
+
+type checkDoc struct {
+	Self scalar `yaml:",line"`
+	Name scalar `yaml:"name" required:"true" doc:"Lower-case letters, digits and '-', 57 at most."`
+
+	scopeDoc `yaml:",inline"`
+	probeDoc `yaml:",inline"`
+	Expect   whenDoc `yaml:"expect" doc:"Passes while this condition on facts is true."`
+
+	Interval         scalar `yaml:"interval" doc:"How often to run. The default is 10s."`
+	Timeout          scalar `yaml:"timeout" doc:"How long a run may take before it fails. The default is 3s."`
+	FailureThreshold scalar `yaml:"failureThreshold" type:"integer" doc:"Failures in a row that make the check fail. The default is 3, or 1 for nodeCondition."`
+	SuccessThreshold scalar `yaml:"successThreshold" type:"integer" doc:"Successes in a row that make the check pass. The default is 2, or 1 for nodeCondition."`
+
+	Condition scalar   `yaml:"condition" doc:"A Node condition that is True while the check passes."`
+	Reason    scalar   `yaml:"reason" doc:"The condition's reason while the check fails. The default is <Name>Failed."`
+	Taint     taintDoc `yaml:"taint" doc:"A taint that is on while the check fails or, with gate, until it first passes."`
+	Required  scalar   `yaml:"required" type:"boolean" doc:"A standalone Node is not Ready while the check fails."`
+	Gate      scalar   `yaml:"gate" enum:"boot,once" doc:"Keep the taint on until the check passes: after each boot, or once in the Node's life."`
+	Budget    scalar   `yaml:"budget" doc:"The one of budgets that caps this check's taint, in place of maxNodes."`
+	capDoc    `yaml:",inline"`
+
+	Until      scalar `yaml:"until" doc:"Keep failing after the cause has gone: until reboot, until cleared, or for a duration."`
+	NotifyOnly scalar `yaml:"notifyOnly" type:"boolean" doc:"With a log probe: post an Event for each match, and never fail."`
+}
+
+const apiVersion = "muster.internal/v1"

@@ -1,0 +1,175 @@
+// Package configfile turns flags and YAML files into one validated Config.
+package configfile
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"path/filepath"
+	"slices"
+
+	"github.com/muster/muster/internal/model/config"
+	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/parse/textfile"
+)
+
+const (
+	maxFileSize = 1 << 20
+	// maxProblems is where a list of errors or warnings stops being of use.
+	maxProblems = 200
+)
+
+var errConfigTooLarge = errors.New("the config, its includes and its NodeFeatureRules are together larger than the limit of 1 MiB")
+
+// Load returns the Config, or every error in it. Either way it returns the
+// files and directories it tried to read, any of which may change the answer.
+func Load(flags config.Flags) (c *config.Config, files []string, err error) {
+	l := &loader{flags: flags, config: &config.Config{Version: facts.Version{Digest: sha256.Sum256(nil)}}}
+	if flags.Config != "" {
+		if text, err := l.readPart(flags.Config); err != nil {
+			l.fail(0, err)
+		} else {
+			l.loadFile(flags.Config, text)
+		}
+	}
+	c, err = l.finish()
+	return c, l.files, err
+}
+
+// WithFlags returns what Load would give for an agent with these flags and c's
+// file. c must have been loaded with no flag that sets a key.
+func WithFlags(c *config.Config, flags config.Flags) (*config.Config, error) {
+	with := *c
+	with.Rules, with.TakeOver, with.Warnings = slices.Clip(c.Rules), slices.Clip(c.TakeOver), nil
+	l := &loader{flags: flags, config: &with}
+	return l.finish()
+}
+
+// A loader builds a Config, and goes on past errors to find them all.
+//
+// A "line" here stands for a file and a line in it: the file's place in texts
+// times linesPerFile, plus the line's own number.
+type loader struct {
+	flags  config.Flags
+	config *config.Config
+	// texts has the config file and those that it includes, and files everything read.
+	texts, files []string
+	problems     []problem
+	budgets      map[string]*config.Budget
+	// checksMissing is set if a file that may define checks did not load.
+	checksMissing bool
+
+	size       int // of the files in texts
+	valuesLeft int // to decode
+	bangs      map[position]bool
+}
+
+const (
+	linesPerFile = maxFileSize + 2
+	// flagsLine puts the flags' errors after the files'.
+	flagsLine = math.MaxInt
+)
+
+type problem struct {
+	line int
+	err  error
+}
+
+// finish adds the flags to what the files said.
+func (l *loader) finish() (*config.Config, error) {
+	l.loadFlags()
+	l.checkFlagTaints()
+	l.checkSize()
+	if len(l.problems) == 0 {
+		return l.config, nil
+	}
+	slices.SortStableFunc(l.problems, func(a, b problem) int { return a.line - b.line })
+	var errs []error
+	for _, p := range l.problems[:min(len(l.problems), maxProblems)] {
+		errs = append(errs, p.err)
+	}
+	if len(l.problems) > maxProblems {
+		errs = append(errs, fmt.Errorf("these are the first %d errors, and there are more", maxProblems))
+	}
+	return nil, errors.Join(errs...)
+}
+
+func (l *loader) fail(line int, err error) { l.problems = append(l.problems, problem{line, err}) }
+
+func (l *loader) failf(line int, format string, args ...any) {
+	path, number := l.locate(line)
+	l.fail(line, fmt.Errorf("%s:%d: %w", path, number, fmt.Errorf(format, args...)))
+}
+
+// warnf notes what ought to be refused, and is not because a release took it.
+func (l *loader) warnf(line int, format string, args ...any) {
+	path, number := l.locate(line)
+	l.warn(fmt.Sprintf("%s:%d: %s", path, number, fmt.Sprintf(format, args...)))
+}
+
+func (l *loader) warn(text string) {
+	if len(l.config.Warnings) < maxProblems && !slices.Contains(l.config.Warnings, text) {
+		l.config.Warnings = append(l.config.Warnings, text)
+	}
+}
+
+func (l *loader) locate(line int) (path string, number int) {
+	return l.texts[line/linesPerFile], line % linesPerFile
+}
+
+// where names a line briefly, as in "muster.yaml:14".
+func (l *loader) where(line int) string {
+	path, number := l.locate(line)
+	return fmt.Sprintf("%s:%d", filepath.Base(path), number)
+}
+
+// otherLine names a line for an error that is about the line here.
+func (l *loader) otherLine(line, here int) string {
+	if line/linesPerFile != here/linesPerFile {
+		return l.where(line)
+	}
+	return fmt.Sprintf("line %d", line%linesPerFile)
+}
+
+// pathOf returns the path that s names. A relative one starts at s's own file.
+func (l *loader) pathOf(s scalar) string {
+	if s.value == "" || filepath.IsAbs(s.value) {
+		return s.value
+	}
+	file, _ := l.locate(s.line)
+	return filepath.Join(filepath.Dir(file), s.value)
+}
+
+// readPart reads the config file, an included one, or one of NodeFeatureRules. They
+// share one limit, so that splitting a config cannot raise the memory that it takes.
+func (l *loader) readPart(path string) ([]byte, error) {
+	if l.size > maxFileSize {
+		return nil, errConfigTooLarge
+	}
+	text, err := l.read(path)
+	if l.size += len(text); l.size > maxFileSize && len(l.texts) > 0 {
+		return nil, errConfigTooLarge
+	}
+	return text, err
+}
+
+// read returns a file's text, and makes it a part of the config's version.
+func (l *loader) read(path string) ([]byte, error) {
+	l.files = append(l.files, path)
+	file, err := textfile.Read(path, maxFileSize)
+	if files, ok := builtIn(filepath.Dir(path)); ok {
+		file.Text, err = fs.ReadFile(files, filepath.Base(path))
+	}
+	l.addToVersion(file)
+	return file.Text, err
+}
+
+func (l *loader) addToVersion(file textfile.File) {
+	v := &l.config.Version
+	v.Digest = sha256.Sum256(append(v.Digest[:], file.Text...))
+	if file.Modified.After(v.Modified) {
+		v.Modified = file.Modified
+	}
+}

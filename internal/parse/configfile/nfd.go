@@ -1,0 +1,115 @@
+package configfile
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/muster/muster/internal/model/config"
+	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/model/nfd"
+	"github.com/muster/muster/pkg/plan"
+)
+
+// nfdDoc has the fields of the file that name NodeFeatureRules.
+type nfdDoc struct {
+	NFDRules  []scalar `yaml:"nfdRules" doc:"Files, or globs, of node-feature-discovery's NodeFeatureRules."`
+	NFDTaints scalar   `yaml:"nfdTaints" type:"boolean" doc:"Let NodeFeatureRules set taints. The default is false."`
+	NFDBudget scalar   `yaml:"nfdBudget" doc:"The one of budgets that caps the taints of NodeFeatureRules."`
+}
+
+// nfd loads the NodeFeatureRules. The checks must have been loaded.
+func (l *loader) nfd(doc *document) {
+	l.config.NFD = config.NFD{Taints: l.boolean(doc.NFDTaints), Budget: l.namedBudget(doc.NFDBudget)}
+	l.needs("nfdBudget", doc.NFDBudget, "nfdTaints", doc.NFDTaints)
+
+	objects := l.nfdObjects(doc.NFDRules)
+	slices.SortStableFunc(objects, func(a, b nfd.Object) int { return strings.Compare(a.Name, b.Name) })
+	uses := map[string]int{}
+	for i, object := range objects {
+		if i > 0 && objects[i-1].Name == object.Name {
+			l.warnf(object.Line, "NodeFeatureRule %q is also at %s; both run, where a cluster would keep one", object.Name, l.where(objects[i-1].Line))
+		}
+		for _, rule := range object.Rules {
+			source := config.FromNFD + plan.LabelSafe(object.Name) + "/" + plan.LabelSafe(rule.Name)
+			rule.Source, rule.Where = source, l.where(rule.Line)
+			if uses[source]++; uses[source] > 1 {
+				rule.Source = fmt.Sprintf("%s#%d", source, uses[source])
+			}
+			l.reviewNFDRule(&rule, doc.NFDTaints)
+			l.config.NFD.Rules = append(l.config.NFD.Rules, rule)
+		}
+	}
+}
+
+// nfdObjects reads each file once, however many patterns name it.
+func (l *loader) nfdObjects(patterns []scalar) (objects []nfd.Object) {
+	first := len(l.texts)
+	for _, pattern := range patterns {
+		for _, path := range l.glob(pattern, "nfdRules") {
+			read := l.texts[first:]
+			if slices.ContainsFunc(read, func(seen string) bool { return samePath(seen, path) }) {
+				continue
+			}
+			if len(read) == maxIncluded {
+				l.failf(pattern.line, "nfdRules: that is more than the limit of %d files", maxIncluded)
+				return nil
+			}
+			text, err := l.readPart(path)
+			if err == nil {
+				objects = append(objects, l.nfdFile(path, text)...)
+				continue
+			}
+			l.failf(pattern.line, "nfdRules: %w", err)
+			if errors.Is(err, errConfigTooLarge) {
+				return nil
+			}
+		}
+	}
+	return objects
+}
+
+// nfdFile returns a file's objects, with their lines as the loader counts them.
+func (l *loader) nfdFile(path string, text []byte) []nfd.Object {
+	start := len(l.texts) * linesPerFile
+	l.texts = append(l.texts, path)
+	objects, warnings, failure := nfd.Parse(text)
+	if failure != nil {
+		l.failf(start+failure.Line, "%s", failure.Text)
+	}
+	for _, warning := range warnings {
+		l.warnf(start+warning.Line, "%s", warning.Text)
+	}
+	for i := range objects {
+		objects[i].Line += start
+		for j := range objects[i].Rules {
+			objects[i].Rules[j].Line += start
+		}
+	}
+	return objects
+}
+
+// reviewNFDRule holds a rule to the rest of the config, and takes its taints
+// away unless they are allowed.
+func (l *loader) reviewNFDRule(rule *nfd.Rule, optIn scalar) {
+	if l.config.FeatureFiles == "" && rule.Demand.Sources()[facts.Feature] {
+		l.warnf(rule.Line, "rule %q reads feature files, and featureFiles is not set", rule.Name)
+	}
+	isTaint := func(s nfd.Setting) bool { return s.Key.Kind == plan.Taint }
+	if !l.config.NFD.Taints {
+		if !optIn.given() && slices.ContainsFunc(rule.Keys, isTaint) {
+			l.warnf(rule.Line, "rule %q: its taints are left out; set nfdTaints to true to allow them, or to false to say so", rule.Name)
+		}
+		rule.Keys = slices.DeleteFunc(rule.Keys, isTaint)
+	}
+	for _, s := range rule.Keys {
+		if !isTaint(s) {
+			continue
+		}
+		l.sharedTaints([]config.Entry{{Key: s.Key}}, func(_ config.Entry, err error) { l.failf(rule.Line, "rule %q: %w", rule.Name, err) })
+		if l.config.NFD.Budget == nil {
+			l.reviewUncapped(s.Key, rule.Line, "name a budget in nfdBudget")
+		}
+	}
+}

@@ -1,0 +1,189 @@
+package configfile
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/internal/model/check"
+	"github.com/muster/muster/internal/model/config"
+	"github.com/muster/muster/internal/model/probe"
+	"github.com/muster/muster/pkg/plan"
+)
+
+// npdConditions are those that a file of node-problem-detector's declares.
+type npdConditions []npdCondition
+
+type npdCondition struct{ Type, Reason, Message string }
+
+// An npdRule has what the rules of every kind of monitor have.
+type npdRule struct{ Type, Condition, Reason string }
+
+func (l *loader) npdChecks(file scalar) []config.Check {
+	path := l.pathOf(file)
+	text, err := l.read(path)
+	if err != nil {
+		l.failf(file.line, "npdPlugins: %w", err)
+		l.checksMissing = true
+		return nil
+	}
+	checks, errs := parseNPD(text)
+	for _, err := range errs {
+		l.failf(file.line, "npdPlugins: %s: %w", path, err)
+		l.checksMissing = true
+	}
+	var named struct{ Source string }
+	_ = json.Unmarshal(text, &named) // a source that is not text counts as none
+	for i, c := range checks {
+		checks[i].Monitor = cmp.Or(named.Source, filepath.Base(path))
+		if advice := helperAdvice(c); advice != "" {
+			l.warnf(file.line, "npdPlugins: %s: %s", path, advice)
+		}
+	}
+	return checks
+}
+
+// parseNPD returns a check for each sound rule, and an error for each other.
+func parseNPD(text []byte) (checks []config.Check, errs []error) {
+	var monitor struct{ Plugin string }
+	if err := decodeJSON(text, &monitor); err != nil {
+		return nil, []error{err}
+	}
+	switch plugin := strings.ToLower(monitor.Plugin); plugin {
+	case "custom":
+		return parsePluginMonitor(text)
+	case "kmsg", "journald", "filelog":
+		return parseLogMonitor(text, plugin)
+	}
+	return nil, []error{fmt.Errorf("plugin is %q, and only custom, kmsg, journald and filelog can run as checks", monitor.Plugin)}
+}
+
+// decodeJSON is [json.Unmarshal], with the line in its errors.
+func decodeJSON[T any](text []byte, into *T) error {
+	err := json.Unmarshal(text, into)
+	if err == nil {
+		return nil
+	}
+	var offset int64
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		offset = syntax.Offset
+	} else if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		offset = mismatch.Offset
+		field := cmp.Or(mismatch.Field[strings.LastIndex(mismatch.Field, ".")+1:], "the file")
+		err = fmt.Errorf("%s cannot be a JSON %s", strings.ToLower(field[:1])+field[1:], mismatch.Value)
+	}
+	return fmt.Errorf("line %d: %w", 1+bytes.Count(text[:offset], []byte("\n")), err)
+}
+
+func checksOf[Rule any](rules []Rule, convert func(Rule) (config.Check, error)) (checks []config.Check, errs []error) {
+	for i, rule := range rules {
+		if c, err := convert(rule); err != nil {
+			errs = append(errs, fmt.Errorf("rule %d: %w", i+1, err))
+		} else {
+			checks = append(checks, c)
+		}
+	}
+	return checks, errs
+}
+
+func (r npdRule) temporary() bool { return strings.EqualFold(r.Type, "temporary") }
+
+// check returns the check that does with spec's verdict what the rule asks.
+func (r npdRule) check(spec check.Spec, conditions npdConditions) (config.Check, error) {
+	spec.Name, spec.FailureThreshold, spec.SuccessThreshold = kebab(r.Reason), 1, 1
+	c := config.Check{Spec: spec, Reason: r.Reason, Inverted: true, Event: r.temporary()}
+	declared := slices.IndexFunc(conditions, func(c npdCondition) bool { return c.Type == r.Condition })
+	switch {
+	case c.Name == "":
+		return c, errors.New("it needs a reason")
+	case r.temporary():
+		return c, nil
+	case !strings.EqualFold(r.Type, "permanent"):
+		return c, fmt.Errorf("type %q is not permanent or temporary", r.Type)
+	case declared < 0:
+		return c, fmt.Errorf("condition %q is not among the file's conditions", r.Condition)
+	}
+	c.Condition, c.PassReason, c.PassMessage = r.Condition, conditions[declared].Reason, conditions[declared].Message
+	if err := validate(plan.Key{Kind: plan.Condition, Name: c.Condition}, "True"); err != nil {
+		return c, fmt.Errorf("condition %q: %w", c.Condition, err)
+	}
+	return c, nil
+}
+
+// A pluginMonitor runs scripts.
+type pluginMonitor struct {
+	PluginConfig struct {
+		pluginTiming
+		MaxOutput int `json:"max_output_length"`
+	}
+	Conditions npdConditions
+	Rules      []pluginRule
+}
+
+type pluginRule struct {
+	npdRule
+	pluginTiming
+	Path string
+	Args []string
+}
+
+type pluginTiming struct {
+	Interval string `json:"invoke_interval"`
+	Timeout  string `json:"timeout"`
+}
+
+func parsePluginMonitor(text []byte) ([]config.Check, []error) {
+	var m pluginMonitor
+	if err := decodeJSON(text, &m); err != nil {
+		return nil, []error{err}
+	}
+	return checksOf(m.Rules, m.check)
+}
+
+func (m *pluginMonitor) check(rule pluginRule) (config.Check, error) {
+	interval, intervalErr := time.ParseDuration(cmp.Or(rule.Interval, m.PluginConfig.Interval, "30s"))
+	timeout, timeoutErr := time.ParseDuration(cmp.Or(rule.Timeout, m.PluginConfig.Timeout, "5s"))
+	switch {
+	case intervalErr != nil || timeoutErr != nil || min(interval, timeout) < minDuration:
+		return config.Check{}, fmt.Errorf("invoke_interval and timeout must be durations of %v or more", minDuration)
+	case m.PluginConfig.MaxOutput < 0:
+		return config.Check{}, errors.New("max_output_length is negative")
+	case rule.Path == "":
+		return config.Check{}, errors.New("it needs a path")
+	}
+	plugin := probe.Plugin{
+		Command:   append([]string{rule.Path}, rule.Args...),
+		MaxOutput: cmp.Or(m.PluginConfig.MaxOutput, 80),
+		Temporary: rule.temporary(),
+	}
+	return rule.check(check.Spec{Probe: plugin, Interval: interval, Timeout: timeout}, m.Conditions)
+}
+
+var (
+	wordStart = regexp.MustCompile(`[A-Z][a-z]`)
+	wordEnd   = regexp.MustCompile(`([a-z0-9])([A-Z])`)
+	notInName = regexp.MustCompile(`[^a-z0-9]+`)
+)
+
+// kebab makes a check's name of a reason: NTPIsDown becomes ntp-is-down.
+func kebab(reason string) string {
+	words := wordEnd.ReplaceAllString(wordStart.ReplaceAllString(reason, "-$0"), "$1-$2")
+	name := notInName.ReplaceAllString(strings.ToLower(words), "-")
+	return strings.Trim(name[:min(len(name), maxCheckName-4)], "-")
+}
+
+// unique numbers a name that is taken, since rules may share a reason.
+func unique(name string, taken map[string]int) string {
+	candidate := name
+	for n := 2; taken[candidate] > 0; n++ {
+		candidate = fmt.Sprintf("%s-%d", name, n)
+	}
+	return candidate
+}

@@ -22,6 +22,9 @@ type Desired struct {
 	// Memo is the caller's own state. It is stored in an annotation beside the
 	// record, in the same request, and is removed when empty; see [ReadMemo].
 	Memo string
+	// MemoVersion, if set, is the latest version of the memo that the caller can
+	// read. A newer memo holds every key, as a newer record does; see [CheckMemo].
+	MemoVersion int
 
 	addresses []corev1.NodeAddress
 	info      corev1.NodeSystemInfo

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"encoding/json"
+	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,6 +24,24 @@ func MemoAnnotation(instance string) string {
 // "" if there is none. Anyone who can annotate the Node can write it.
 func ReadMemo(node *corev1.Node, instance string) string {
 	return node.Annotations[MemoAnnotation(instance)]
+}
+
+// VersionOfMemo returns the "version" of a memo that is a JSON object, or 0.
+func VersionOfMemo(memo string) int {
+	var stored struct {
+		Version int `json:"version"`
+	}
+	_ = json.Unmarshal([]byte(memo), &stored) // any other text has no version
+	return stored.Version
+}
+
+// CheckMemo returns [ErrNewerRecord] if an instance's memo has a later version
+// than known. A caller that knows version 0 has no versions.
+func CheckMemo(node *corev1.Node, instance string, known int) error {
+	if found := VersionOfMemo(ReadMemo(node, instance)); known > 0 && found > known {
+		return fmt.Errorf("%w (%s has version %d)", ErrNewerRecord, MemoAnnotation(instance), found)
+	}
+	return nil
 }
 
 func storeMemo(node *corev1.Node, instance, memo string) {

@@ -40,6 +40,9 @@ type Plan struct {
 func Compute(node *corev1.Node, desired Desired, now time.Time) *Plan {
 	p := &Plan{node: node, desired: desired, memo: validUTF8(desired.Memo), now: now}
 	p.record, p.Problem = ReadRecord(node, desired.Instance)
+	if err := CheckMemo(node, desired.Instance, desired.MemoVersion); err != nil {
+		p.Problem = err
+	}
 
 	keys := slices.AppendSeq(make([]Key, 0, len(desired.Keys)), maps.Keys(desired.Keys))
 	for key := range p.record.Keys {

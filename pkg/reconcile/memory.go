@@ -85,7 +85,8 @@ func (m *memory) restore(node *corev1.Node) *corev1.Node {
 		return node
 	}
 	record, err := plan.ReadRecord(node, m.instance)
-	if errors.Is(err, plan.ErrNewerRecord) {
+	newerMemo := m.known.memo != "" && plan.VersionOfMemo(found.memo) > plan.VersionOfMemo(m.known.memo)
+	if newerMemo || errors.Is(err, plan.ErrNewerRecord) {
 		return node
 	}
 	restored := node.DeepCopy()

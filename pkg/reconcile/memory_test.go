@@ -94,3 +94,17 @@ func TestWriteWhoseReplyWasLostIsNotUndone(t *testing.T) {
 		}
 	})
 }
+
+func TestANewerMemoIsNotReplaced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, desired := newServer(), wantRack("r1", `{"version":1}`)
+		desired.MemoVersion = 1
+		p := s.run(t, desired)
+		s.state()
+		s.edit(func(node *corev1.Node) { node.Annotations[memo] = `{"version":2}` })
+		p.answer(plan.Desired{MemoVersion: 1}, nil)
+		if node, requests := s.state(); requests > 0 {
+			t.Errorf("%d requests left %v and %v", requests, node.Labels, node.Annotations)
+		}
+	})
+}

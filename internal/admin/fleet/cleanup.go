@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/cluster/report"
 	"github.com/muster/muster/internal/sleep"
+	"github.com/muster/muster/internal/decide/rules"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -96,7 +97,7 @@ func (w Writer) clean(ctx context.Context, node *corev1.Node, c Cleanup) Result 
 
 // step returns node after the next write of the cleanup.
 func (c Cleanup) step(node *corev1.Node) (*corev1.Node, []plan.Change, error) {
-	p := plan.Compute(node, plan.Desired{Instance: c.Instance}, time.Now())
+	p := plan.Compute(node, plan.Desired{Instance: c.Instance, MemoVersion: rules.MemoVersion}, time.Now())
 	if errors.Is(p.Problem, plan.ErrNewerRecord) {
 		return nil, nil, p.Problem
 	}

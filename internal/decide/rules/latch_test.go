@@ -1,6 +1,7 @@
 package rules_test
 
 import (
+	"errors"
 	"testing"
 	"time"
 
@@ -231,4 +232,18 @@ func TestAPauseChangesNoKeyAndForgetsNoFault(t *testing.T) {
 	w.wait(time.Hour)
 	w.wantLabels("a=2", "c=2")
 	w.want(taintK, "a")
+}
+
+func TestANewerMemoChangesNothing(t *testing.T) {
+	w := latching(t, "file: /a, until: cleared, maxNodes: 1")
+	w.answers["a"] = granted
+	w.verdict("a", check.Failing, "")
+	w.want(taintK, "a")
+
+	const newer = `{"version":2,"checks":["in another shape"]}`
+	w.Node.Annotations[plan.MemoAnnotation("")] = newer
+	w.configure("labels: {a: b}")
+	w.wantNoWrite()
+	equal(t, true, errors.Is(w.plan().Problem, plan.ErrNewerRecord))
+	equal(t, true, w.decide().Needs.KeepOthers)
 }

@@ -9,7 +9,9 @@ import (
 	"github.com/muster/muster/pkg/plan"
 )
 
-const memoVersion = 1
+// MemoVersion changes only if an older agent would misread the memo, since that
+// agent then changes nothing on the Node.
+const MemoVersion = 1
 
 // A memo is what one decision leaves on the Node for the next. It is a stored
 // format, apart from the ownership record so that an older muster leaves it alone.
@@ -34,7 +36,7 @@ func (m memo) encode() string {
 	if m.Boot == "" && len(m.Checks) == 0 && m.Rollout.Revision == "" {
 		return ""
 	}
-	m.Version = memoVersion
+	m.Version = MemoVersion
 	text, _ := json.Marshal(m) // strings, numbers and the times of this era always marshal
 	return string(text)
 }

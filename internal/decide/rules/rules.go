@@ -121,6 +121,10 @@ func newEvaluation(w World) *evaluation {
 	e := &evaluation{World: w, budgets: map[plan.Key]*config.Budget{}, labels: map[string]plannedLabel{}}
 	e.record, e.recordErr = plan.ReadRecord(w.Node, w.Config.Instance)
 	e.desired = plan.Desired{TakeOver: w.Config.TakeOver, Instance: w.Config.Instance, Keys: make(map[plan.Key]plan.Want, len(e.record.Keys)+16)}
+	e.desired.MemoVersion = MemoVersion
+	if err := plan.CheckMemo(w.Node, w.Config.Instance, MemoVersion); err != nil {
+		e.recordErr = err
+	}
 	if w.Node.UID == "" { // it will be created with the standard labels
 		e.Node = w.Node.DeepCopy()
 		e.Node.Labels = map[string]string{

@@ -25,7 +25,7 @@ Stop the agent first: a running one puts its keys back, and cleanup then fails.`
 	f.bind(cmd)
 	bindDryRun(cmd, &dryRun)
 	bindInstance(cmd, &cleanup.Instance)
-	bindNamespace(cmd, &cleanup.Namespace)
+	f.bindNamespace(cmd)
 	cmd.Flags().BoolVar(&cleanup.Keep, "keep", false, "leave the keys, and only give up owning them")
 	output := bindOutput(cmd)
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
@@ -34,6 +34,9 @@ Stop the agent first: a running one puts its keys back, and cleanup then fails.`
 		}
 		p, err := f.pick(cmd, names)
 		if err != nil {
+			return err
+		}
+		if cleanup.Namespace, err = f.findNamespace(cmd, p.client); err != nil {
 			return err
 		}
 		writer := fleet.Writer{Client: p.client, DryRun: dryRun, OnDone: progress(cmd, len(p.nodes))}

@@ -14,7 +14,7 @@ import (
 )
 
 // clusterFlags find a cluster as kubectl does.
-type clusterFlags struct{ kubeconfig, context string }
+type clusterFlags struct{ kubeconfig, context, namespace string }
 
 func (f *clusterFlags) bind(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig `file` (default $KUBECONFIG, else ~/.kube/config)")

@@ -3,17 +3,14 @@ package cli
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"os"
 	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/api/validate/content"
 
 	"github.com/muster/muster/internal/admin/doctor"
-	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/cluster/credential"
 	"github.com/muster/muster/internal/cluster/kube"
 )
@@ -37,15 +34,14 @@ the agent sees. Every write is a dry run. It exits 2 if it finds a problem.`,
 	}
 	f.bind(cmd)
 	node.bindSources(cmd)
-	cmd.Flags().StringVar(&exam.Namespace, "namespace", "", "the `namespace` of the install (default: all that can be found, else "+budget.DefaultNamespace+")")
+	f.bindNamespace(cmd)
 	output := bindOutput(cmd)
 	cmd.RunE = func(cmd *cobra.Command, names []string) (err error) {
 		if exam.Nodes, err = f.selection(names); err != nil {
 			return err
 		}
-		if exam.Namespace != "" && len(content.IsDNS1123Label(exam.Namespace)) > 0 {
-			return fmt.Errorf("--namespace: %q is not a namespace's name", exam.Namespace)
-		}
+		kubeconfig := cmp.Or(f.kubeconfig, os.Getenv("KUBECONFIG"))
+		exam.Namespace = cmp.Or(f.namespace, credential.InstallOf(kubeconfig))
 		var findings []doctor.Finding
 		opts, err := node.open(cmd.Context(), cmd)
 		if err != nil {
@@ -59,7 +55,7 @@ the agent sees. Every write is a dry run. It exits 2 if it finds a problem.`,
 		exam.Name, exam.HostRoot = opts.Name, node.hostRoot
 
 		if exam.Config, err = f.config(); err == nil {
-			exam.Credential = credential.Adopt(exam.Config, cmp.Or(f.kubeconfig, os.Getenv("KUBECONFIG")))
+			exam.Credential = credential.Adopt(exam.Config, kubeconfig)
 			exam.Client, err = kube.New(exam.Config)
 		}
 		switch {

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/muster/muster/internal/admin/enroll"
@@ -36,19 +35,24 @@ type hostsFlags struct {
 
 func (f *hostsFlags) bind(cmd *cobra.Command) {
 	f.clusterFlags.bind(cmd)
-	cmd.Flags().StringVar(&f.hostsNamespace, "hosts-namespace", credential.HostsNamespace, "the `namespace` of the hosts' ServiceAccounts")
+	f.bindNamespace(cmd)
+	cmd.Flags().Var((*namespaceFlag)(&f.hostsNamespace), "hosts-namespace", "the namespace of the hosts' ServiceAccounts (default: find it)")
 }
 
-func (f *hostsFlags) admin() (enroll.Admin, error) {
-	if len(content.IsDNS1123Label(f.hostsNamespace)) > 0 {
-		return enroll.Admin{}, fmt.Errorf("--hosts-namespace: %q is not a namespace's name", f.hostsNamespace)
-	}
+func (f *hostsFlags) admin(cmd *cobra.Command) (enroll.Admin, error) {
 	config, err := f.config()
 	if err != nil {
 		return enroll.Admin{}, err
 	}
 	client, err := kube.New(config)
-	return enroll.Admin{Client: client, Config: config, Namespace: f.hostsNamespace}, err
+	if err != nil {
+		return enroll.Admin{}, err
+	}
+	search := f.search(client)
+	search.Hosts = f.hostsNamespace
+	found, err := search.FindWithHosts(cmd.Context())
+	warnIfAssumed(cmd, found)
+	return enroll.Admin{Client: client, Config: config, Install: found.Namespace, Namespace: found.Hosts}, err
 }
 
 // parseHost is register.NodeName, except that an empty name is not this machine's.
@@ -114,7 +118,7 @@ func (f *enrollFlags) run(cmd *cobra.Command, args []string) (err error) {
 	if err := errors.Join(err, f.validate()); err != nil {
 		return err
 	}
-	admin, err := f.admin()
+	admin, err := f.admin(cmd)
 	if err != nil {
 		return err
 	}
@@ -197,7 +201,7 @@ func (f *enrollFlags) printRoster(cmd *cobra.Command) error {
 	if !slices.Contains([]string{"", "text", "json"}, f.output) {
 		return errors.New("--output: with --list, it is text or json")
 	}
-	admin, err := f.admin()
+	admin, err := f.admin(cmd)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/muster/muster/internal/admin/fit"
 	"github.com/muster/muster/internal/cluster/kube"
@@ -24,8 +24,8 @@ const maxManifest = 16 << 20
 
 type fitFlags struct {
 	fleetFlags
-	file, pod, namespace string
-	output               *choice
+	file, pod, workloadNamespace string
+	output                       *choice
 }
 
 func newFit() *cobra.Command {
@@ -38,17 +38,17 @@ rest. FILE has Pods and workloads with a pod template, or just nodeSelector,
 nodeAffinity and tolerations; 16 MiB at most. Each pod is sent to the API server
 as a dry run, which stores nothing. It exits 2 if some workload fits no Node.`,
 		Example: `  muster fit -f deployment.yaml
-  helm template shop ./chart | muster fit -n shop -f -
+  helm template shop ./chart | muster fit --workload-namespace shop -f -
   muster fit --pod shop/cart-7d9c gpu-07`,
 		RunE: f.run,
 	}
 	f.bind(cmd)
 	cmd.Flags().StringVarP(&f.file, "filename", "f", "", "the manifest `file`, or - for standard input")
 	cmd.Flags().StringVar(&f.pod, "pod", "", "an existing pod, as `namespace/name`")
-	cmd.Flags().StringVarP(&f.namespace, "namespace", "n", "", "the `namespace` of workloads that name none (default the context's)")
+	cmd.Flags().StringVar(&f.workloadNamespace, "workload-namespace", "", "the `namespace` of workloads that name none (default the context's)")
 	cmd.MarkFlagsOneRequired("filename", "pod")
 	cmd.MarkFlagsMutuallyExclusive("filename", "pod")
-	cmd.MarkFlagsMutuallyExclusive("namespace", "pod")
+	cmd.MarkFlagsMutuallyExclusive("workload-namespace", "pod")
 	f.output = bindOutput(cmd)
 	return cmd
 }
@@ -70,10 +70,7 @@ func (f *fitFlags) run(cmd *cobra.Command, names []string) (err error) {
 	}
 	var running types.UID
 	if fromFile {
-		namespace, err := f.defaultNamespace()
-		if err != nil {
-			return err
-		}
+		namespace := cmp.Or(f.workloadNamespace, kube.OwnNamespace(f.kubeconfig, f.context))
 		fit.Admit(cmd.Context(), p.client, workloads, namespace)
 	} else {
 		w, err := getPod(cmd.Context(), p.client, f.pod)
@@ -103,18 +100,6 @@ func (f *fitFlags) run(cmd *cobra.Command, names []string) (err error) {
 		return errNo
 	}
 	return nil
-}
-
-// defaultNamespace is the one that kubectl would use.
-func (f *fitFlags) defaultNamespace() (string, error) {
-	if f.namespace != "" {
-		return f.namespace, nil
-	}
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = f.kubeconfig
-	overrides := &clientcmd.ConfigOverrides{CurrentContext: f.context}
-	namespace, _, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).Namespace()
-	return namespace, err
 }
 
 func readWorkloads(stdin io.Reader, path string) (workloads []fit.Workload, err error) {

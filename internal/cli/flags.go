@@ -14,7 +14,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/internal/agent"
-	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/decide/rules"
 	"github.com/muster/muster/internal/host/sources"
 	"github.com/muster/muster/internal/model/config"
@@ -62,10 +61,6 @@ func (f *nodeFlags) bind(cmd *cobra.Command) {
 
 func bindInstance(cmd *cobra.Command, instance *string) {
 	cmd.Flags().StringVar(instance, "instance", "", "the `name` of an agent that has an ownership record of its own")
-}
-
-func bindNamespace(cmd *cobra.Command, namespace *string) {
-	cmd.Flags().StringVar(namespace, "namespace", budget.DefaultNamespace, "the `namespace` of budget slots and reports")
 }
 
 func bindAddress(cmd *cobra.Command, address *string) {

@@ -18,8 +18,8 @@ import (
 
 func newNodes() *cobra.Command {
 	var (
-		f                          fleetFlags
-		namespace, prefix, failing string
+		f               fleetFlags
+		prefix, failing string
 	)
 	cmd := &cobra.Command{
 		Use:   "nodes [NODE...]",
@@ -32,12 +32,16 @@ reported for 11 minutes. -o wide adds its version, hashes and last report.`,
   muster nodes -l topology.kubernetes.io/zone=a -o wide`,
 	}
 	f.bind(cmd)
-	bindNamespace(cmd, &namespace)
+	f.bindNamespace(cmd)
 	cmd.Flags().StringVar(&prefix, "attribute-prefix", config.DefaultAttributePrefix, "the `prefix` of attribute labels")
 	cmd.Flags().StringVar(&failing, "failing", "", "list only the Nodes where this `check` is failing")
 	output := bindOutput(cmd, "wide")
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		p, err := f.pick(cmd, names)
+		if err != nil {
+			return err
+		}
+		namespace, err := f.findNamespace(cmd, p.client)
 		if err != nil {
 			return err
 		}

@@ -19,16 +19,16 @@ const maxReason = 200
 // orderFlags belong to the commands that tell agents something by annotating their Nodes.
 type orderFlags struct {
 	fleetFlags
-	namespace, check, reason string
-	duration                 time.Duration
-	dryRun                   bool
-	output                   *choice
+	check, reason string
+	duration      time.Duration
+	dryRun        bool
+	output        *choice
 }
 
 func bindOrder(cmd *cobra.Command) *orderFlags {
 	f := &orderFlags{fleetFlags: fleetFlags{writes: true}}
 	f.bind(cmd)
-	bindNamespace(cmd, &f.namespace)
+	f.bindNamespace(cmd)
 	bindDryRun(cmd, &f.dryRun)
 	f.output = bindOutput(cmd)
 	return f
@@ -143,10 +143,11 @@ func (f *orderFlags) give(cmd *cobra.Command, names []string, c fleet.Command) e
 	}
 	var reports fleet.Reports
 	if c.Order != nil {
-		// Neither of these may stand in the way of an order, so their errors are dropped.
-		user, _ := p.client.Identity(ctx)
+		user, _ := p.client.Identity(ctx) // an order with no name is still an order
 		if f.check != "" {
-			reports, _ = fleet.ReadReports(ctx, p.client, f.namespace, p.nodes)
+			if reports, err = f.readReports(cmd, p); err != nil {
+				return fmt.Errorf("cannot tell whether the agents have the check %s: %w", f.check, err)
+			}
 		}
 		if err := reports.KnownCheck(p.nodes, f.check); err != nil {
 			return fmt.Errorf("--check: %w", err)
@@ -168,13 +169,13 @@ func (f *orderFlags) give(cmd *cobra.Command, names []string, c fleet.Command) e
 func (f *orderFlags) warnOfSilent(cmd *cobra.Command, p picked, reports fleet.Reports) {
 	if reports == nil {
 		var err error
-		if reports, err = fleet.ReadReports(cmd.Context(), p.client, f.namespace, p.nodes); err != nil {
+		if reports, err = f.readReports(cmd, p); err != nil {
 			warn(cmd, "cannot tell whether the agents are running: "+err.Error())
 			return
 		}
 	}
 	if silent := reports.Silent(p.nodes, time.Now()); len(silent) > 0 {
-		warn(cmd, fmt.Sprintf("no agent has reported lately on %s; one that is stopped obeys when it starts, and one too old to report never does", someNames(silent)))
+		warn(cmd, fmt.Sprintf("no agent has reported lately on %s; one that is stopped obeys when it starts", someNames(silent)))
 	}
 }
 

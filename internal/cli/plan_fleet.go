@@ -24,8 +24,8 @@ import (
 // previewFlags turn plan from this machine to a fleet.
 type previewFlags struct {
 	fleetFlags
-	snapshot, namespace string
-	maxChanged          threshold
+	snapshot   string
+	maxChanged threshold
 }
 
 func (f *previewFlags) bind(cmd *cobra.Command) {
@@ -34,7 +34,7 @@ func (f *previewFlags) bind(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.all, "all", false, "preview every Node from its agent's report")
 	cmd.Flags().StringVar(&f.snapshot, "snapshot", "", "preview the Nodes in a `file` from muster snapshot, with no cluster")
 	cmd.Flags().Var(&f.maxChanged, "max-changed", "in a preview, exit 2 only if more Nodes than this would change")
-	bindNamespace(cmd, &f.namespace)
+	f.bindNamespace(cmd)
 }
 
 func (f *previewFlags) asked(cmd *cobra.Command) bool {
@@ -93,7 +93,7 @@ func (f *previewFlags) run(cmd *cobra.Command, node *nodeFlags, asJSON bool) err
 	case err != nil:
 		return err
 	case result.Previewed == 0:
-		return fmt.Errorf("nothing can be previewed: of %s picked, none has a fresh report; see `muster nodes -o wide`, --namespace and --instance", countNodes(len(result.Unreported)))
+		return fmt.Errorf("nothing can be previewed: of %s picked, none has a fresh report; see `muster nodes -o wide` and --instance", countNodes(len(result.Unreported)))
 	case asJSON:
 		err = printJSON(cmd, result)
 	default:
@@ -129,7 +129,7 @@ func (f *previewFlags) checkFlags(cmd *cobra.Command) (err error) {
 
 func (f *previewFlags) preview(cmd *cobra.Command, proposal preview.Proposal) (result *preview.Result, err error) {
 	if f.snapshot == "" {
-		hosts, err := f.readFleet(cmd, f.namespace)
+		hosts, err := f.readFleet(cmd)
 		if err != nil {
 			return nil, err
 		}

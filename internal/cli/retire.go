@@ -29,7 +29,6 @@ host has a kubelet, drain the Node first.`,
 	}
 	f.bind(cmd)
 	bindDryRun(cmd, &retirement.DryRun)
-	bindNamespace(cmd, &retirement.SlotNamespace)
 	output := bindOutput(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		var hosts []string
@@ -41,7 +40,7 @@ host has a kubelet, drain the Node first.`,
 			hosts = append(hosts, host)
 		}
 		slices.Sort(hosts)
-		admin, err := f.admin()
+		admin, err := f.admin(cmd)
 		if err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,8 @@ import (
 	"k8s.io/klog/v2/textlogger"
 
 	"github.com/muster/muster/internal/agent"
+	"github.com/muster/muster/internal/cluster/budget"
+	"github.com/muster/muster/internal/cluster/credential"
 	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/internal/host/prober"
 	"github.com/muster/muster/internal/host/sources"
@@ -50,8 +53,8 @@ Files are reloaded when they change, and on SIGHUP. Stopping removes nothing.`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
 	f.bind(cmd)
-	bindNamespace(cmd, &f.namespace)
 	flags := cmd.Flags()
+	flags.VarP((*namespaceFlag)(&f.namespace), "namespace", "n", "the install's namespace (default: the one that enrolled this host, else "+budget.DefaultNamespace+")")
 	f.credentials.bind(cmd)
 	flags.StringVar(&f.listen, "listen", defaultAddress, "the `host:port` for metrics, health and status; empty turns them off")
 	flags.BoolVar(&f.once, "once", false, "run each probe once, make the Node right, and exit")
@@ -101,7 +104,8 @@ func (f *runFlags) run(cmd *cobra.Command) error {
 	if warning := nameWarning(opts); warning != "" {
 		log.Info("Warning: " + warning)
 	}
-	opts.Namespace, opts.Log, opts.DryRun, opts.MaxWriteRate = f.namespace, log, f.dryRun, f.maxWriteRate
+	opts.Namespace = cmp.Or(f.namespace, credential.InstallOf(opts.Kubeconfig), budget.DefaultNamespace)
+	opts.Log, opts.DryRun, opts.MaxWriteRate = log, f.dryRun, f.maxWriteRate
 	a, err := agent.New(opts)
 	if err != nil {
 		return err

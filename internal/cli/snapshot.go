@@ -12,10 +12,7 @@ import (
 )
 
 func newSnapshot() *cobra.Command {
-	var (
-		f         fleetFlags
-		namespace string
-	)
+	var f fleetFlags
 	cmd := &cobra.Command{
 		Use:   "snapshot",
 		Short: "Write the fleet's Nodes and reports, to preview a config with no cluster",
@@ -27,10 +24,10 @@ their probes printed, so keep it as you would keep those.`,
 		Args: cobra.NoArgs,
 	}
 	f.bind(cmd)
-	bindNamespace(cmd, &namespace)
+	f.bindNamespace(cmd)
 	bindChoice(cmd, "output", "o", "the output's format", "json")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		hosts, err := f.readFleet(cmd, namespace)
+		hosts, err := f.readFleet(cmd)
 		if err != nil {
 			return err
 		}
@@ -40,12 +37,12 @@ their probes printed, so keep it as you would keep those.`,
 }
 
 // readFleet lists the picked Nodes and the reports side by side.
-func (f *fleetFlags) readFleet(cmd *cobra.Command, namespace string) (preview.Fleet, error) {
+func (f *fleetFlags) readFleet(cmd *cobra.Command) (preview.Fleet, error) {
 	selection, err := f.selection(nil)
 	if err != nil {
 		return preview.Fleet{}, err
 	}
-	client, err := f.client()
+	client, namespace, err := f.connect(cmd)
 	if err != nil {
 		return preview.Fleet{}, err
 	}

@@ -15,10 +15,7 @@ import (
 )
 
 func newWhy() *cobra.Command {
-	var (
-		f         fleetFlags
-		namespace string
-	)
+	var f fleetFlags
 	cmd := &cobra.Command{
 		Use:   "why NODE [KEY]",
 		Short: "Explain a Node's taints, failing checks and unwritten keys",
@@ -31,10 +28,14 @@ condition or check.`,
 	}
 	f.clusterFlags.bind(cmd)
 	cmd.ValidArgsFunction = f.completeNodes
-	bindNamespace(cmd, &namespace)
+	f.bindNamespace(cmd)
 	output := bindOutput(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		p, err := f.pick(cmd, args[:1])
+		if err != nil {
+			return err
+		}
+		namespace, err := f.findNamespace(cmd, p.client)
 		if err != nil {
 			return err
 		}

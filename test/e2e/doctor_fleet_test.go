@@ -155,8 +155,8 @@ func TestDoctorExaminesAnInstallInAnyNamespace(t *testing.T) {
 
 	// A host joins this install, and is found there.
 	host := newcomer(r, "metal-1", "")
-	host.Start("--namespace=infra", "--join", invite(r, "metal-", "--hosts-namespace=infra-hosts"))
-	host.Do("doctor", "--namespace=infra").Expect(0, "ok write budget slots", "ok policy confines these credentials")
+	host.Start("--join", invite(r, "metal-"))
+	host.Do("doctor").Expect(0, "ok write budget slots", "ok policy confines these credentials")
 	r.Kubectl("-n", "kube-system", "create", "configmap", "kubeadm-config")
 	awaitDoctor(r, nil, "ok agents 1 of 1", "warning kubeadm metal-1: no kubelet has reported", "--force")
 
@@ -199,7 +199,7 @@ func TestDoctorExaminesAnInstallInAnyNamespace(t *testing.T) {
 
 	r.Kubectl("delete", "validatingadmissionpolicybinding", "muster-join-claims-gpu")
 	awaitDoctor(r, nil, "problem policy for the join credentials", "could take over any host").Expect(2)
-	r.Muster("enroll", "--join", "x-", "--hosts-namespace=infra-hosts", "-o", host.Path("x")).Expect(1, "could take over any host")
+	r.Muster("enroll", "--join", "x-", "-o", host.Path("x")).Expect(1, "could take over any host")
 
 	// The policy is there, and does not match an account whose role lacks the verb.
 	r.Kubectl("patch", "clusterrole", "muster-gpu", "--type=json", "-p", `[{"op":"replace","path":"/rules/0/verbs","value":["get","list","watch","patch"]}]`)

@@ -139,7 +139,7 @@ func TestFitAgreesWithTheScheduler(t *testing.T) {
 		}
 		return nil
 	})
-	r.Muster("fit", "plain", "-f", pod, "-n", "absent").Expect(0)
+	r.Muster("fit", "plain", "-f", pod, "--workload-namespace", "absent").Expect(0)
 }
 
 func TestFitNamesEveryBlockerAtOnce(t *testing.T) {
@@ -176,7 +176,7 @@ func TestFitRefusesWhatTheServerDoes(t *testing.T) {
 			t.Errorf("kubectl says %s, %v; want %s", out, err, want)
 		}
 		equal(t, "output", r.Muster("fit", node.Name, "-f", file).Expect(1, "Deployment/web", want).Stdout, "")
-		r.Muster("fit", node.Name, "-f", file, "-n", "fit-absent").Expect(1, want)
+		r.Muster("fit", node.Name, "-f", file, "--workload-namespace", "fit-absent").Expect(1, want)
 		r.Muster("fit", node.Name, "-f", file, "--kubeconfig", reader).Expect(1, want)
 	}
 	r.Muster("fit", node.Name, "-f", r.File("placement.yaml", "nodeSelector: {'a b': c}")).Expect(1, "refuses", "spec.nodeSelector")
@@ -216,7 +216,7 @@ metadata: {name: test, annotations: {helm.sh/hook: test}}
 spec: {containers: [{name: c, image: i, resources: {requests: {cpu: 1}}}]}
 `
 	fit := func(manifest string, more ...string) rig.Output {
-		return r.Muster(append([]string{"fit", node.Name, "-n", "fit-shop", "-f", r.File("chart.yaml", manifest)}, more...)...)
+		return r.Muster(append([]string{"fit", node.Name, "--workload-namespace", "fit-shop", "-f", r.File("chart.yaml", manifest)}, more...)...)
 	}
 	node.Await("no taint node.kubernetes.io/not-ready:NoSchedule")
 	r.Eventually(func() error {

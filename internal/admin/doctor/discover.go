@@ -10,15 +10,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster/muster/internal/admin/install"
 	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/cluster/credential"
 	"github.com/muster/muster/internal/cluster/kube"
-)
-
-const (
-	// agentVerb marks the ClusterRoles in manifests/access.
-	agentVerb     = "muster-confined"
-	accountsGroup = "system:serviceaccounts:"
 )
 
 // installs is what could be found of muster, under whatever names.
@@ -84,44 +79,18 @@ func (e Exam) discover(ctx context.Context, user authenticationv1.UserInfo) (fou
 
 // grantees returns those who have an agent's ClusterRole.
 func (e Exam) grantees(ctx context.Context) (accounts []account, err error) {
-	type role struct {
-		Metadata metav1.ObjectMeta
-		Rules    []struct{ Verbs []string }
-	}
-	type binding struct {
-		RoleRef  struct{ Name string }
-		Subjects []struct{ Kind, Name, Namespace string }
-	}
-	const rbac = "/apis/rbac.authorization.k8s.io/v1/"
-	roles, err := kube.ListJSON[role](ctx, e.Client, rbac+"clusterroles", metav1.ListOptions{})
-	if err != nil {
-		return nil, err
-	}
-	bindings, err := kube.ListJSON[binding](ctx, e.Client, rbac+"clusterrolebindings", metav1.ListOptions{})
-	if err != nil {
-		return nil, err
-	}
-	forAgents := map[string]bool{}
-	for _, r := range roles {
-		for _, rule := range r.Rules {
-			if slices.Contains(rule.Verbs, agentVerb) {
-				forAgents[r.Metadata.Name] = true
-			}
-		}
-	}
-	for _, b := range bindings {
+	grants, err := install.Grants(ctx, e.Client)
+	for _, grant := range grants {
 		var bound []account
-		for _, subject := range b.Subjects {
-			if namespace, ok := strings.CutPrefix(subject.Name, accountsGroup); ok && subject.Kind == "Group" {
-				bound = append(bound, account{namespace: namespace})
-			} else if subject.Kind == "ServiceAccount" {
-				bound = append(bound, account{subject.Namespace, subject.Name})
-			}
+		for _, a := range grant.Accounts {
+			bound = append(bound, account{a.Namespace, a.Name})
 		}
-		wanted := e.Namespace == "" || slices.ContainsFunc(bound, func(a account) bool { return a.namespace == e.Namespace })
-		if wanted && forAgents[b.RoleRef.Name] {
+		for _, namespace := range grant.Hosts {
+			bound = append(bound, account{namespace: namespace})
+		}
+		if e.Namespace == "" || slices.ContainsFunc(bound, func(a account) bool { return a.namespace == e.Namespace }) {
 			accounts = append(accounts, bound...)
 		}
 	}
-	return accounts, nil
+	return accounts, err
 }

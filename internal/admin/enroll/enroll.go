@@ -27,8 +27,8 @@ type Admin struct {
 	// Client was made from Config.
 	Client *kube.Client
 	Config *rest.Config
-	// Namespace holds the hosts' ServiceAccounts.
-	Namespace string
+	// Install is the namespace of slots and reports, and Namespace that of the hosts' ServiceAccounts.
+	Install, Namespace string
 }
 
 // A Request says what kubeconfig to write.
@@ -132,7 +132,7 @@ func (a Admin) issue(ctx context.Context, r Request, g grant) (issued Issued, er
 		issued.Warnings = append(issued.Warnings, "could not try the new credential, so check with `muster doctor` that it is confined: "+err.Error())
 	}
 	issued.Expires = t.Expires
-	return issued, credential.Write(r.Path, g.context, r.Cluster, t)
+	return issued, credential.Write(r.Path, g.context, a.Install, r.Cluster, t)
 }
 
 // Revoke ends every token of node's, and reports whether it was enrolled.

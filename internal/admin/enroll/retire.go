@@ -26,9 +26,7 @@ const (
 
 // A Retirement says how to retire hosts.
 type Retirement struct {
-	// SlotNamespace is where budget slots live.
-	SlotNamespace string
-	DryRun        bool
+	DryRun bool
 	// OnWait is called before the wait of [RevocationLag].
 	OnWait func()
 }
@@ -113,7 +111,7 @@ func (a Admin) revoke(ctx context.Context, result *Retired, r Retirement) error 
 }
 
 func (a Admin) remove(ctx context.Context, result *Retired, r Retirement) error {
-	leases := a.Client.Leases(r.SlotNamespace)
+	leases := a.Client.Leases(a.Install)
 	slots, listErr := budget.List(ctx, leases, result.Host)
 	err := a.Client.Nodes().Delete(ctx, result.Host, r.deleteOptions())
 	if err != nil && !apierrors.IsNotFound(err) {

@@ -109,7 +109,7 @@ func (j *joiner) enroll(ctx context.Context, path, claimFile string) error {
 	for first := true; ; first = false {
 		t, err := j.token(ctx)
 		if err == nil {
-			return Write(path, HostContext, j.cluster, t)
+			return Write(path, HostContext, InstallOf(j.file), j.cluster, t)
 		}
 		if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsNotFound(err) {
 			return j.explain(err)

@@ -41,11 +41,12 @@ func ClusterOf(config *rest.Config) (*clientcmdapi.Cluster, error) {
 }
 
 // Write stores a kubeconfig that has t. context is [HostContext] or [JoinContext].
-func Write(path, context string, cluster *clientcmdapi.Cluster, t *Token) error {
+// install is kept for [InstallOf], so that an agent need not search for it.
+func Write(path, context, install string, cluster *clientcmdapi.Cluster, t *Token) error {
 	return store(path, &clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{context: cluster},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{t.name: {Token: t.Secret}},
-		Contexts:       map[string]*clientcmdapi.Context{context: {Cluster: context, AuthInfo: t.name}},
+		Contexts:       map[string]*clientcmdapi.Context{context: {Cluster: context, AuthInfo: t.name, Namespace: install}},
 		CurrentContext: context,
 	})
 }
@@ -67,6 +68,20 @@ func load(path string) (*clientcmdapi.Config, *clientcmdapi.AuthInfo, error) {
 func writtenForHost(path string, t *Token) bool {
 	config, _, err := load(path)
 	return err == nil && config.CurrentContext == HostContext && config.Contexts[HostContext].AuthInfo == t.name
+}
+
+// InstallOf returns the namespace of the install that the file at path was
+// written for. It is empty for any file that [Write] did not write.
+func InstallOf(path string) string {
+	config, user, err := load(path)
+	if err != nil || config.CurrentContext != HostContext && config.CurrentContext != JoinContext {
+		return ""
+	}
+	context := config.Contexts[config.CurrentContext]
+	if t := parseToken(user.Token); t == nil || t.name != context.AuthInfo {
+		return ""
+	}
+	return context.Namespace
 }
 
 // vacant reports whether there is no file at path, or an empty one.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // the one auth-provider that kubectl still has
 	"k8s.io/client-go/rest"
@@ -30,19 +31,35 @@ func AgentConfig(kubeconfig string) (config *rest.Config, path string, err error
 	if len(paths) == 1 {
 		path = paths[0]
 	}
-	config, err = load(&clientcmd.ClientConfigLoadingRules{ExplicitPath: path, Precedence: paths}, "")
+	rules := &clientcmd.ClientConfigLoadingRules{ExplicitPath: path, Precedence: paths}
+	config, err = load(clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}))
 	return config, path, err
 }
 
-// AdminConfig finds credentials as kubectl does.
+// AdminConfig finds credentials as kubectl does. Each request has a minute.
 func AdminConfig(kubeconfig, context string) (*rest.Config, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = kubeconfig, nil
-	return load(rules, context)
+	config, err := load(likeKubectl(kubeconfig, context))
+	if err != nil {
+		return nil, err
+	}
+	config.Timeout = time.Minute
+	return config, nil
 }
 
-func load(rules *clientcmd.ClientConfigLoadingRules, context string) (*rest.Config, error) {
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: context}).ClientConfig()
+// OwnNamespace returns the namespace that kubectl would use: the context's, or the pod's.
+func OwnNamespace(kubeconfig, context string) string {
+	namespace, _, _ := likeKubectl(kubeconfig, context).Namespace() // AdminConfig reports a bad file
+	return namespace
+}
+
+func likeKubectl(kubeconfig, context string) clientcmd.ClientConfig {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath, rules.MigrationRules = kubeconfig, nil
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: context})
+}
+
+func load(source clientcmd.ClientConfig) (*rest.Config, error) {
+	config, err := source.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no cluster is configured: give --kubeconfig or set KUBECONFIG")
 	} else if err != nil {

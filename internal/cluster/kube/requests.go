@@ -71,24 +71,3 @@ func GetJSON[T any](ctx context.Context, c *Client, path string, query url.Value
 	}
 	return value, nil
 }
-
-// ListJSON is [GetJSON] for every page of a list. It uses the selectors of opts.
-func ListJSON[T any](ctx context.Context, c *Client, path string, opts metav1.ListOptions) ([]T, error) {
-	type page struct {
-		Metadata metav1.ListMeta
-		Items    []T
-	}
-	query := url.Values{"labelSelector": {opts.LabelSelector}, "fieldSelector": {opts.FieldSelector}, "limit": {"500"}}
-	var items []T
-	for {
-		list, err := GetJSON[page](ctx, c, path, query)
-		if err != nil {
-			return nil, err
-		}
-		items = append(items, list.Items...)
-		if list.Metadata.Continue == "" {
-			return items, nil
-		}
-		query.Set("continue", list.Metadata.Continue)
-	}
-}

@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+
+	"github.com/muster/muster/internal/admin/fleet"
+	"github.com/muster/muster/internal/admin/install"
+	"github.com/muster/muster/internal/cluster/kube"
+)
+
+// A namespaceFlag is empty, or a namespace's name.
+type namespaceFlag string
+
+func (n *namespaceFlag) String() string { return string(*n) }
+func (n *namespaceFlag) Type() string   { return "namespace" }
+
+func (n *namespaceFlag) Set(text string) error {
+	if len(content.IsDNS1123Label(text)) > 0 {
+		return errors.New("it is not a namespace's name")
+	}
+	*n = namespaceFlag(text)
+	return nil
+}
+
+// bindNamespace adds -n, for a command that reads an install's reports or slots.
+func (f *clusterFlags) bindNamespace(cmd *cobra.Command) {
+	cmd.Flags().VarP((*namespaceFlag)(&f.namespace), "namespace", "n", "the install's namespace (default: find it)")
+}
+
+// connect returns a client, and the install's namespace.
+func (f *clusterFlags) connect(cmd *cobra.Command) (*kube.Client, string, error) {
+	client, err := f.client()
+	if err != nil {
+		return nil, "", err
+	}
+	namespace, err := f.findNamespace(cmd, client)
+	return client, namespace, err
+}
+
+// findNamespace returns the install's namespace: that of -n, or else the one that is found.
+func (f *clusterFlags) findNamespace(cmd *cobra.Command, client *kube.Client) (string, error) {
+	found, err := f.search(client).Find(cmd.Context())
+	warnIfAssumed(cmd, found)
+	return found.Namespace, err
+}
+
+func warnIfAssumed(cmd *cobra.Command, found install.Install) {
+	if found.Assumed {
+		warn(cmd, "these credentials cannot find the install; if it is not in the namespace "+found.Namespace+", give -n")
+	}
+}
+
+func (f *clusterFlags) search(client *kube.Client) install.Search {
+	return install.Search{Client: client, Namespace: f.namespace, Own: kube.OwnNamespace(f.kubeconfig, f.context)}
+}
+
+// readReports returns the install's reports of the picked Nodes.
+func (f *clusterFlags) readReports(cmd *cobra.Command, p picked) (fleet.Reports, error) {
+	namespace, err := f.findNamespace(cmd, p.client)
+	if err != nil {
+		return nil, err
+	}
+	return fleet.ReadReports(cmd.Context(), p.client, namespace, p.nodes)
+}

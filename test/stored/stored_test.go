@@ -30,6 +30,7 @@ import (
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/model/orders"
+	"github.com/muster/muster/internal/parse/configfile"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -86,7 +87,7 @@ func (l leases) List(_ context.Context, opts metav1.ListOptions) (*coordinationv
 
 // world is today's agent a minute after the release's stopped, with no result yet.
 func (r release) world(t *testing.T) rules.World {
-	c, _, err := config.Load(config.Flags{Config: filepath.Join("testdata", string(r), "config.yaml")})
+	c, _, err := configfile.Load(config.Flags{Config: filepath.Join("testdata", string(r), "config.yaml")})
 	must(t, err)
 	node := r.node(t)
 	host := facts.Source{Name: "host-boot_id", Facts: map[string]facts.Fact{"host-boot_id": {Value: "boot-1"}}}

@@ -33,7 +33,7 @@ lint: ## Run go vet and golangci-lint
 	cd hack/dist && GOLANGCI_LINT_CACHE="$(CURDIR)/bin/lint-cache" golangci-lint run ./...
 
 generate: ## Rewrite the references, the config schema, the golden files and the chart's copies
-	go test ./internal/cli ./internal/agent ./internal/parse/configfile ./internal/model/facts ./test/chart -update
+	go test ./internal/cli ./internal/agent ./internal/parse/configfile ./internal/model/facts ./internal/host/hardware ./test/chart -update
 
 controlplane: ## Fetch or build the control plane; MUSTER_KUBE=1.30.3 or =source chooses which
 	@go run ./test/provision

@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/host/hardware"
 )
 
 func file(text string) *fstest.MapFile { return &fstest.MapFile{Data: []byte(text)} }
@@ -25,7 +25,7 @@ func read(t *testing.T, root string) map[string]string {
 		t.Fatal(err)
 	}
 	values := map[string]string{}
-	for _, source := range facts.NewHost(root, "node").Read(t.Context()) {
+	for _, source := range hardware.NewHost(root, "node").Read(t.Context()) {
 		for _, name := range []string{"host-machine_id", "system-os_release.ID", "kernel-config.NO_HZ", "kernel-enabledmodule.ext4"} {
 			if fact, ok := source.Facts[name]; ok {
 				values[name] = fact.Value

@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/parse/inventory"
 )
 
 // A validation is what `validate` finds in one config.
@@ -103,11 +104,11 @@ func (f *nodeFlags) validate(cmd *cobra.Command, strict bool) validation {
 
 // inventory checks every row. It returns an error only for a file that belongs
 // to another machine and is not on this one.
-func (v *validation) inventory(c *config.Config) (table *facts.Table, elsewhere error) {
+func (v *validation) inventory(c *config.Config) (table *inventory.Table, elsewhere error) {
 	if c.Inventory.Path == "" {
 		return nil, nil
 	}
-	table, err := c.Inventory.Load()
+	table, err := inventory.Load(c.Inventory)
 	if err != nil {
 		below, relErr := filepath.Rel(filepath.Dir(v.File), c.Inventory.Path)
 		keptWithConfig := relErr == nil && filepath.IsLocal(below)

@@ -15,8 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/decide/rules"
+	"github.com/muster/muster/internal/host/hardware"
 	"github.com/muster/muster/internal/model/config"
-	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/parse/configfile"
 	"github.com/muster/muster/pkg/plan"
 	"github.com/muster/muster/test/hosttree"
@@ -59,7 +59,7 @@ func BenchmarkNodeFeatureRules(b *testing.B) {
 
 	// The usual pass is over a Node that has its labels already.
 	world := rules.World{
-		Config: c, Now: time.Now(), Facts: facts.NewHost(root, "gpu").ReadFor(b.Context(), c.Demand()),
+		Config: c, Now: time.Now(), Facts: hardware.NewHost(root, "gpu").ReadFor(b.Context(), c.Demand()),
 		Node: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "gpu", UID: "gpu"}},
 	}
 	first := plan.Compute(world.Node, rules.Decide(world).Desired, world.Now)

@@ -23,6 +23,7 @@ import (
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/model/orders"
 	"github.com/muster/muster/internal/parse/configfile"
+	"github.com/muster/muster/internal/parse/inventory"
 	"github.com/muster/muster/internal/parse/mesos"
 	"github.com/muster/muster/pkg/plan"
 )
@@ -33,7 +34,7 @@ type Proposal struct {
 	Config *config.Config
 	Path   string
 	// Inventory is nil if the config has none, or it cannot be read here.
-	Inventory *facts.Table
+	Inventory *inventory.Table
 	Instance  string
 
 	// The sources that Config reads, and those of them that it makes labels of

@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/muster/muster/internal/host/hardware"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/test/hosttree"
 )
@@ -57,11 +58,11 @@ func largeHost(t *testing.T) facts.Set {
 	if err := errors.Join(errs...); err != nil {
 		t.Fatal(err)
 	}
-	host := facts.NewHost(root, "gpu-1")
+	host := hardware.NewHost(root, "gpu-1")
 	for {
 		set := host.ReadFor(t.Context(), gpuDemand)
 		// On a busy machine, a read of so many files may be given up on.
-		if !slices.ContainsFunc(set.Sorted(), func(s facts.Source) bool { return errors.Is(s.Err, facts.ErrStuck) }) {
+		if !slices.ContainsFunc(set.Sorted(), func(s facts.Source) bool { return errors.Is(s.Err, hardware.ErrStuck) }) {
 			return set
 		}
 	}

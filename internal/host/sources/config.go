@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/muster/muster/internal/host/hardware"
 	"github.com/muster/muster/internal/model/config"
-	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/parse/mesos"
 )
 
@@ -43,7 +43,7 @@ func (f *files) readConfig(ctx context.Context, force bool) {
 		}
 		timeout := parseTimeout
 		if now.stuck != "" {
-			timeout = facts.ReadTimeout
+			timeout = hardware.ReadTimeout
 		}
 		next, answered := call(ctx, &f.tracker.stalls, now.stamp, timeout, func() (l load) {
 			l.config, l.paths, l.err = f.load(f.flags)

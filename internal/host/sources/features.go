@@ -8,7 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster/muster/internal/host/hardware"
 	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/parse/features"
 )
 
 // A featureDir holds the last whole version of each feature file. The files
@@ -72,11 +74,11 @@ func (d *featureDir) adopt(ctx context.Context, t *tracker, outdated map[string]
 	path, key, timeout := d.path, []string{d.path, listing}, parseTimeout
 	for name, file := range outdated {
 		if file.stuck {
-			key, timeout = append(key, name), facts.ReadTimeout
+			key, timeout = append(key, name), hardware.ReadTimeout
 		}
 	}
 	slices.Sort(key)
-	set, answered := call(ctx, &t.stalls, strings.Join(key, "\n"), timeout, func() facts.Set { return facts.ReadFeatures(path, time.Now()) })
+	set, answered := call(ctx, &t.stalls, strings.Join(key, "\n"), timeout, func() facts.Set { return features.Read(path, time.Now()) })
 	if !answered {
 		d.inputs[""].giveUp(path)
 		return

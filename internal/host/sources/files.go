@@ -12,6 +12,8 @@ import (
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/parse/configfile"
+	"github.com/muster/muster/internal/parse/features"
+	"github.com/muster/muster/internal/parse/inventory"
 	"github.com/muster/muster/internal/parse/mesos"
 )
 
@@ -60,7 +62,7 @@ func (f *files) read(ctx context.Context, force bool) Snapshot {
 		return snapshot
 	}
 
-	readAttributes := func() facts.Source { return facts.ReadAttributes(c.AttributeSetting, c.AttributePrefix) }
+	readAttributes := func() facts.Source { return features.ReadAttributes(c.AttributeSetting, c.AttributePrefix) }
 	if path, inFile := mesos.Path(c.AttributeSetting); inFile {
 		f.attributes.expect(facts.Attribute, path, "")
 		snapshot.Facts[facts.Attribute] = f.refresh(ctx, &f.attributes, path, force, readAttributes)
@@ -68,10 +70,10 @@ func (f *files) read(ctx context.Context, force bool) Snapshot {
 		snapshot.Facts[facts.Attribute] = readAttributes()
 	}
 
-	inventory := c.Inventory
-	f.inventory.expect(facts.Inventory, inventory.Path, fmt.Sprintf("%#v", inventory))
-	if inventory.Path != "" {
-		snapshot.Facts[facts.Inventory] = f.refresh(ctx, &f.inventory, inventory.Path, force, func() facts.Source { return inventory.Read(f.name) })
+	file := c.Inventory
+	f.inventory.expect(facts.Inventory, file.Path, fmt.Sprintf("%#v", file))
+	if file.Path != "" {
+		snapshot.Facts[facts.Inventory] = f.refresh(ctx, &f.inventory, file.Path, force, func() facts.Source { return inventory.Read(file, f.name) })
 	}
 
 	if f.features.path != c.FeatureFiles {

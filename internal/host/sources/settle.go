@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/host/hardware"
 )
 
 const (
@@ -119,7 +119,7 @@ func (t *tracker) observe(ctx context.Context, path string, last *file, skipComm
 		wait time.Duration
 	}
 	judge := firstSight && !t.trusting
-	seen, answered := call(ctx, &t.stalls, path, facts.ReadTimeout, func() sighting {
+	seen, answered := call(ctx, &t.stalls, path, hardware.ReadTimeout, func() sighting {
 		s := sighting{look: lookAt(path, before, skipComments)}
 		if judge {
 			s.wait = waitLeft(path, s.look)

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/muster/muster/internal/host/hardware"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/parse/configfile"
@@ -165,7 +166,7 @@ func TestOpenSettledTakesOnlyTheWholeFileAndOpenNeverWaits(t *testing.T) {
 	stopped, stop := context.WithTimeout(t.Context(), appendTime)
 	defer stop()
 	_, err = OpenSettled(stopped, m.flags, m.path("host"), "n1")
-	equal(t, true, errors.Is(err, context.DeadlineExceeded) || errors.Is(err, facts.ErrStuck))
+	equal(t, true, errors.Is(err, context.DeadlineExceeded) || errors.Is(err, hardware.ErrStuck))
 
 	fmt.Fprint(f, "inventory: i.csv\n")
 	m.write("etc/i.csv", "host,rack\nn1,r1")
@@ -240,9 +241,9 @@ func TestAStuckConfigIsWaitedForOnceAndAnEditIsStillRead(t *testing.T) {
 		}
 		m.configure(version(20))
 		m.after(0)
-		equal(t, true, errors.Is(m.after(settleTime).ConfigErr, facts.ErrStuck))
+		equal(t, true, errors.Is(m.after(settleTime).ConfigErr, hardware.ErrStuck))
 		start := time.Now()
-		equal(t, true, errors.Is(m.after(0).ConfigErr, facts.ErrStuck))
+		equal(t, true, errors.Is(m.after(0).ConfigErr, hardware.ErrStuck))
 		equal(t, true, len(stuck) == 1 && time.Since(start) == 0)
 
 		m.configure(version(300))
@@ -257,7 +258,7 @@ func TestAConfigThatIsSlowToParseIsNotStuck(t *testing.T) {
 		m.configure(version(1))
 		m.open()
 		m.files.load = func(flags config.Flags) (*config.Config, []string, error) {
-			time.Sleep(2 * facts.ReadTimeout)
+			time.Sleep(2 * hardware.ReadTimeout)
 			return configfile.Load(flags)
 		}
 		m.configure(version(20))
@@ -274,8 +275,8 @@ func TestAStuckInventoryDoesNotHoldUpTheNextOne(t *testing.T) {
 		m.open()
 		release := make(chan struct{})
 		defer close(release)
-		call(t.Context(), &m.files.tracker.stalls, m.path("etc/dead.csv"), facts.ReadTimeout, func() bool { <-release; return true })
-		equal(t, true, errors.Is(m.after(0).Facts[facts.Inventory].Err, facts.ErrStuck))
+		call(t.Context(), &m.files.tracker.stalls, m.path("etc/dead.csv"), hardware.ReadTimeout, func() bool { <-release; return true })
+		equal(t, true, errors.Is(m.after(0).Facts[facts.Inventory].Err, hardware.ErrStuck))
 
 		m.configure(header + "inventory: healthy.csv")
 		m.after(0)

@@ -21,6 +21,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/muster/muster/internal/host/hardware"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/sleep"
@@ -77,7 +78,7 @@ type Reader struct {
 	// hostMu is held from a read of the host until it is published, so that a
 	// read for an earlier config cannot replace a later one.
 	hostMu sync.Mutex
-	host   *facts.Host
+	host   *hardware.Host
 	demand facts.Demand // set by the goroutine that reads the files
 
 	mu        sync.Mutex
@@ -121,7 +122,7 @@ func newReader(ctx context.Context, f *files, first Snapshot, hostRoot string) (
 	if first.Config == nil {
 		return nil, first.ConfigErr
 	}
-	r := &Reader{files: f, fromFiles: first, host: facts.NewHost(hostRoot, f.name), demand: first.Config.Demand()}
+	r := &Reader{files: f, fromFiles: first, host: hardware.NewHost(hostRoot, f.name), demand: first.Config.Demand()}
 	r.readHost(ctx)
 	return r, nil
 }

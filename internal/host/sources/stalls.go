@@ -6,8 +6,8 @@ import (
 	"maps"
 	"time"
 
+	"github.com/muster/muster/internal/host/hardware"
 	"github.com/muster/muster/internal/host/stall"
-	"github.com/muster/muster/internal/model/facts"
 )
 
 // parseTimeout is for a call that also parses, which takes seconds for a large file
@@ -39,4 +39,4 @@ func call[T any](ctx context.Context, s *stalls, key string, timeout time.Durati
 	return result, answered
 }
 
-func errStuck(path string) error { return fmt.Errorf("read %s: %w", path, facts.ErrStuck) }
+func errStuck(path string) error { return fmt.Errorf("read %s: %w", path, hardware.ErrStuck) }

@@ -11,7 +11,7 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/host/hardware"
 )
 
 // debounce gathers the events of a write in place. A rename does not wait.
@@ -100,7 +100,7 @@ func (w *watcher) setWatches(ctx context.Context) (failure error) {
 	notifier, dirs := w.notifier, map[int][]string{}
 	for _, dir := range slices.Compact(wanted) {
 		// Adding again follows a directory that was replaced.
-		watch, answered := call(ctx, &w.stalls, dir, facts.ReadTimeout, func() (a added) {
+		watch, answered := call(ctx, &w.stalls, dir, hardware.ReadTimeout, func() (a added) {
 			a.id, a.err = notifier.add(dir)
 			return a
 		})

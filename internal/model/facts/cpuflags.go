@@ -1,13 +1,12 @@
 package facts
 
 import (
-	"slices"
-	"strconv"
 	"strings"
 	"sync"
 )
 
-const flagPrefix = "cpu-cpuid."
+// CPUFlagPrefix starts the fact for each of a processor's flags.
+const CPUFlagPrefix = "cpu-cpuid."
 
 // The kernel's x86 flags that node-feature-discovery has under the same name,
 // in upper case, and publishes by default.
@@ -32,8 +31,8 @@ var commonFlags = []string{
 	"RDRAND", "RDSEED", "RDTSCP", "SGX", "SGXLC", "SSE", "SSE2", "SSE3", "SSE4", "SSE42", "SSSE3", "TDX_GUEST",
 }
 
-// x86Names has node-feature-discovery's name for each of the kernel's flags that it knows.
-var x86Names = sync.OnceValue(func() map[string]string {
+// X86Names has node-feature-discovery's name for each of the kernel's flags that it knows.
+var X86Names = sync.OnceValue(func() map[string]string {
 	names := map[string]string{}
 	for _, name := range commonFlags {
 		names[strings.ToLower(name)] = name
@@ -47,55 +46,3 @@ var x86Names = sync.OnceValue(func() map[string]string {
 	}
 	return names
 })
-
-// What each x86-64 microarchitecture level needs beyond the one before.
-var x86Levels = []string{
-	"lm cmov cx8 fpu fxsr mmx sse sse2",
-	"cx16 lahf_lm pni popcnt sse4_1 sse4_2 ssse3",
-	"abm avx avx2 bmi1 bmi2 f16c fma movbe xsave",
-	"avx512bw avx512cd avx512dq avx512f avx512vl",
-}
-
-// cpuFlags records the feature cpu.cpuid, which has node-feature-discovery's
-// flags and no others. A flag that only the kernel knows is a hidden fact.
-func (f found) cpuFlags(p *processor) {
-	flags := map[string]bool{}
-	x86 := strings.Fields(p.info["flags"])
-	for _, flag := range x86 {
-		if name, ok := x86Names()[flag]; ok {
-			flags[name] = true
-		} else {
-			f.flag(flagPrefix+strings.ToUpper(flag), false)
-		}
-	}
-	if slices.Contains(x86, "xsave") { // which the kernel lists only if it has turned it on
-		flags["OSXSAVE"] = true
-	}
-	for i, needs := range x86Levels {
-		if slices.ContainsFunc(strings.Fields(needs), func(flag string) bool { return !slices.Contains(x86, flag) }) {
-			break
-		}
-		flags["X86_64_V"+strconv.Itoa(i+1)] = true
-	}
-	for flag := range strings.FieldsSeq(p.info["Features"]) {
-		// The names on Arm are the kernel's in upper case, but for VFPv3 and its kin.
-		flags[strings.Replace(strings.ToUpper(flag), "VFPV", "VFPv", 1)] = true
-	}
-	for _, name := range p.chip.flags {
-		flags[name] = true
-	}
-
-	e := Elements{Flags: flags}
-	if p.chip.avx10 > 0 {
-		version := strconv.Itoa(p.chip.avx10)
-		e.Attributes = map[string]string{"AVX10_VERSION": version}
-		f.set(flagPrefix+"AVX10_VERSION", version)
-	}
-	f.features["cpu.cpuid"] = e
-}
-
-func (f found) cpuFlagFacts() {
-	for name := range f.features["cpu.cpuid"].Flags {
-		f.flag(flagPrefix+name, !slices.Contains(commonFlags, name))
-	}
-}

@@ -21,7 +21,7 @@ func (d Demand) Sources() map[string]bool {
 	needed := map[string]bool{}
 	for _, feature := range d.Features {
 		if source, ok := declared().byFeature[feature]; ok {
-			needed[source.name] = true
+			needed[source.Name] = true
 		} else if feature == localFeature || feature == localLabel {
 			needed[Feature] = true
 		}
@@ -41,8 +41,8 @@ func (d Demand) Sources() map[string]bool {
 	return needed
 }
 
-// publishes reports whether one of d's globs matches a fact that is not hidden.
-func (d Demand) publishes(name string) bool {
+// Publishes reports whether one of d's globs matches a fact that is not hidden.
+func (d Demand) Publishes(name string) bool {
 	return slices.ContainsFunc(d.Facts, func(glob string) bool {
 		matched, _ := path.Match(glob, name)
 		return matched
@@ -55,8 +55,8 @@ func (d Demand) publishes(name string) bool {
 func (s Set) ForReport(d Demand) Set {
 	reported := maps.Clone(s)
 	delete(reported, Inventory)
-	if options, ok := s[kernelConfig]; ok {
-		reported[kernelConfig] = options.Only(d)
+	if options, ok := s[KernelConfig]; ok {
+		reported[KernelConfig] = options.Only(d)
 	}
 	return reported
 }
@@ -70,12 +70,12 @@ func (s Source) Only(d Demand) Source {
 	}
 	names := slices.DeleteFunc(slices.Clone(d.Facts), isGlob)
 	for name, fact := range s.Facts {
-		if !fact.Hidden && d.publishes(name) {
+		if !fact.Hidden && d.Publishes(name) {
 			names = append(names, name)
 		}
 	}
 	for _, possible := range possibleNames() {
-		if possible.globbed == always && !strings.Contains(possible.pattern, "<") && d.publishes(possible.pattern) {
+		if possible.globbed == always && !strings.Contains(possible.pattern, "<") && d.Publishes(possible.pattern) {
 			names = append(names, possible.pattern)
 		}
 	}

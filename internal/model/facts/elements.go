@@ -68,7 +68,7 @@ func (s Set) Elements(feature string) (e Elements, found bool, doubt string) {
 	if !known {
 		return Elements{}, false, ""
 	}
-	source := s[from.name]
+	source := s[from.Name]
 	e, found = source.Features[feature]
 	return e, found, source.Doubt()
 }
@@ -76,7 +76,7 @@ func (s Set) Elements(feature string) (e Elements, found bool, doubt string) {
 // FactOf returns the fact to demand for one element of a feature, if the
 // feature is too large to be reported whole.
 func FactOf(feature, element string) (name string, ok bool) {
-	if feature != kernelConfigFeature {
+	if feature != KernelConfigFeature {
 		return "", false
 	}
 	return optionPrefix + element, true
@@ -86,7 +86,7 @@ func FactOf(feature, element string) (name string, ok bool) {
 // [Set.Elements] did not return.
 func (s Set) MayHave(feature, element string) bool {
 	name, ok := FactOf(feature, element)
-	return !ok || !slices.Contains(s[kernelConfig].Absent, name)
+	return !ok || !slices.Contains(s[KernelConfig].Absent, name)
 }
 
 // local merges the feature files, of which the last wins.

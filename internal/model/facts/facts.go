@@ -1,4 +1,4 @@
-// Package facts reads what a machine is. A fact is named "<source>-<name>".
+// Package facts says what a machine is. A fact is named "<source>-<name>".
 //
 // Each source is read on its own, and one that fails says so: "no such device"
 // and "cannot tell" lead to different decisions.
@@ -8,6 +8,8 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
+	"io/fs"
 	"maps"
 	"reflect"
 	"slices"
@@ -84,9 +86,6 @@ type Version struct {
 	Modified time.Time
 }
 
-// VersionOf returns file's version.
-func VersionOf(file textfile.File) Version { return Version{sha256.Sum256(file.Text), file.Modified} }
-
 // Hash returns the 12 hex digits that agents report, or "" if nothing was read.
 func (v Version) Hash() string {
 	if v.Digest == [sha256.Size]byte{} {
@@ -127,7 +126,8 @@ func (s Source) lookup(name string) (fact Fact, found bool, doubt string) {
 	return Fact{}, false, s.Doubt()
 }
 
-func (s Source) equal(other Source) bool {
+// Equal reports whether two sources say the same.
+func (s Source) Equal(other Source) bool {
 	if (s.Err == nil) != (other.Err == nil) || s.Err != nil && s.Err.Error() != other.Err.Error() {
 		return false
 	}
@@ -152,7 +152,7 @@ type Set map[string]Source
 func (s Set) Sorted() []Source { return slices.SortedFunc(maps.Values(s), byName) }
 
 // Equal reports whether two sets say the same. When a file was written does not count.
-func (s Set) Equal(other Set) bool { return maps.EqualFunc(s, other, Source.equal) }
+func (s Set) Equal(other Set) bool { return maps.EqualFunc(s, other, Source.Equal) }
 
 // Settled returns s as it will be if no file changes again.
 func (s Set) Settled() Set {
@@ -208,3 +208,12 @@ func (s Set) Value(name string) string {
 	fact, _, _ := s.Lookup(name)
 	return fact.Value
 }
+
+// Unread returns the source for a file that gave no text.
+func Unread(name string, err error) Source {
+	_, unreachable := errors.AsType[*fs.PathError](err)
+	return Source{Name: name, Err: err, Invalid: !unreachable || errors.Is(err, textfile.ErrTooLarge)}
+}
+
+// VersionOf returns file's version.
+func VersionOf(file textfile.File) Version { return Version{sha256.Sum256(file.Text), file.Modified} }

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"strings"
 	"testing"
-
-	"github.com/google/go-cmp/cmp"
 )
 
 func TestSourceOfAFactOrWhatWasMeant(t *testing.T) {
@@ -52,38 +50,6 @@ func TestOnlyAMissingFactIsInDoubt(t *testing.T) {
 	} {
 		if fact, ok, doubt := set.Lookup(name); (answer{fact.Value, doubt}) != want || ok != (want.value != "") {
 			t.Errorf("Lookup(%s) = %q, %v, %q; want %+v", name, fact.Value, ok, doubt, want)
-		}
-	}
-}
-
-func TestAttributesSayWhereTheyCameFrom(t *testing.T) {
-	dir := tree{"rack": "Row 1\n"}.write(t)
-	for setting, where := range map[string]string{"rack:Row 1": "--attributes", "file://" + dir: dir} {
-		got := ReadAttributes(setting, "example.com/")
-		if diff := cmp.Diff(map[string]Fact{"attribute-rack": {Value: "Row 1", Where: where}}, got.Facts); diff != "" || got.Err != nil {
-			t.Errorf("%s: error %v; facts (-want +got):\n%s", setting, got.Err, diff)
-		}
-	}
-}
-
-func TestANameThatMesosAllowsIsMadeLabelSafe(t *testing.T) {
-	got := ReadAttributes("dc/rack:r1;_zone_:a;os.name:b", "example.com/")
-	if diff := cmp.Diff(pairs("dc_rack=r1 zone=a os.name=b", "attribute-"), valuesOf(got.Facts)); diff != "" {
-		t.Errorf("error %v; facts (-want +got):\n%s", got.Err, diff)
-	}
-	for setting, want := range map[string]string{"dc/rack:a;dc_rack:b": `"dc_rack" is both`, "机架1:a": "not a label key", "/:a": "not a label key"} {
-		if err := ReadAttributes(setting, "example.com/").Err; err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: %v; want %s", setting, err, want)
-		}
-	}
-}
-
-func TestBadAttributesDifferFromUnreachableOnes(t *testing.T) {
-	dir := tree{"grammar": "a:1\nrack", "set": "a:{b}", "large": strings.Repeat("\n", 64<<10+1), "lines/rack": "a\nb"}.write(t)
-	for name, invalid := range map[string]bool{"grammar": true, "set": true, "large": true, "lines": true, "missing": false} {
-		got := ReadAttributes("file://"+dir+"/"+name, "example.com/")
-		if got.Err == nil || !strings.Contains(got.Err.Error(), dir+"/"+name) || got.Invalid != invalid || len(got.Facts) > 0 {
-			t.Errorf("%s: error %v, invalid %v, facts %v", name, got.Err, got.Invalid, got.Facts)
 		}
 	}
 }

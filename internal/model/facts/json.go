@@ -130,15 +130,15 @@ func derivedFacts(s Source) map[string]Fact {
 	for _, e := range s.Features {
 		size += len(e.Flags) + len(e.Instances)
 	}
-	f := found{facts: make(map[string]Fact, size), features: s.Features}
+	f := Found{Facts: make(map[string]Fact, size), Features: s.Features}
 	switch from := declared().byName[s.Name]; {
 	case len(s.Features) == 0:
-	case s.Name == kernelConfig:
-		maps.Copy(f.facts, s.listOptions(Demand{All: true}).Facts)
+	case s.Name == KernelConfig:
+		maps.Copy(f.Facts, s.ListOptions(Demand{All: true}).Facts)
 	case from != nil && from.derive != nil:
 		from.derive(f)
 	}
-	return f.facts
+	return f.Facts
 }
 
 // withoutDerived returns a source's other facts, if it has all the derived ones.
@@ -222,7 +222,7 @@ func (in elementsJSON) decode() (Elements, error) {
 			e.Flags[name] = value == "true"
 		}
 	}
-	kinds := make([]instance, len(in.Kinds))
+	kinds := make([]map[string]string, len(in.Kinds))
 	for i, kind := range in.Kinds {
 		kinds[i] = kind.unpack()
 	}

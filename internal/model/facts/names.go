@@ -17,7 +17,7 @@ var families = []string{
 func SourceOf(fact string) (string, error) {
 	byPart := declared().byPart
 	if source, ok := byPart[fact]; ok {
-		return source.name, nil
+		return source.Name, nil
 	}
 	family, name, _ := strings.Cut(fact, "-")
 	if !slices.Contains(families, family) {
@@ -33,7 +33,7 @@ func SourceOf(fact string) (string, error) {
 	// Parts of a family that can fail separately are sources of their own.
 	part, _, _ := strings.Cut(fact, ".")
 	if source, ok := byPart[part]; ok {
-		return source.name, nil
+		return source.Name, nil
 	}
 	if family == "kernel" {
 		parts := []string{"kernel-config", "kernel-enabledmodule", "kernel-kvm", "kernel-loadedmodule", "kernel-selinux", "kernel-version"}
@@ -44,21 +44,21 @@ func SourceOf(fact string) (string, error) {
 
 // A possibleName is a declaration, ready to be matched.
 type possibleName struct {
-	declaration
+	Declaration
 	source string
 	shape  shape
 }
 
 var possibleNames = sync.OnceValue(func() []possibleName {
 	var all []possibleName
-	for _, source := range hostSources {
-		for _, d := range source.facts {
-			all = append(all, possibleName{d, source.name, patternShape(d.pattern)})
+	for _, source := range HostSources {
+		for _, d := range source.Facts {
+			all = append(all, possibleName{d, source.Name, patternShape(d.pattern)})
 		}
 	}
 	// People choose the names in these.
 	for _, source := range []string{Attribute, Check, Feature, Inventory, Label} {
-		d := declaration{pattern: source + "-<name>", globbed: always}
+		d := Declaration{pattern: source + "-<name>", globbed: always}
 		all = append(all, possibleName{d, source, patternShape(d.pattern)})
 	}
 	return all
@@ -108,10 +108,10 @@ func respelt(name string) string {
 	if option, ok := strings.CutPrefix(name, optionPrefix+"CONFIG_"); ok {
 		return optionPrefix + option
 	}
-	if flag, ok := strings.CutPrefix(name, flagPrefix); ok {
+	if flag, ok := strings.CutPrefix(name, CPUFlagPrefix); ok {
 		// AES is AESNI on x86, but keeps its name on Arm.
-		if renamed, ok := x86Names()[strings.ToLower(flag)]; ok && flag != "AES" {
-			return flagPrefix + renamed
+		if renamed, ok := X86Names()[strings.ToLower(flag)]; ok && flag != "AES" {
+			return CPUFlagPrefix + renamed
 		}
 	}
 	return name
@@ -120,8 +120,8 @@ func respelt(name string) string {
 // nearestName returns what was most likely meant by a name or glob that matches nothing.
 func nearestName(name string) string {
 	family, rest, _ := strings.Cut(name, "-")
-	if flag, ok := x86Names()[strings.ToLower(rest)]; ok && family == "cpu" {
-		return flagPrefix + flag
+	if flag, ok := X86Names()[strings.ToLower(rest)]; ok && family == "cpu" {
+		return CPUFlagPrefix + flag
 	}
 	var candidates, related []string
 	for _, possible := range possibleNames() {

@@ -3,7 +3,6 @@ package facts
 import (
 	"fmt"
 	"path"
-	"slices"
 	"strings"
 	"testing"
 
@@ -73,38 +72,6 @@ func TestShapesMatchAsGlobsDo(t *testing.T) {
 	})
 }
 
-func TestSourcesGiveWhatTheyDeclare(t *testing.T) {
-	seen := map[string]bool{}
-	for _, name := range machines {
-		for _, source := range NewHost(machine(t, name).write(t), "n1").Read(t.Context()) {
-			for name, fact := range source.Facts {
-				fits := func(p possibleName) bool {
-					return p.source == source.Name && (fact.Hidden && p.globbed != always || !fact.Hidden && p.globbed != never)
-				}
-				if err := CheckName(name); err != nil || !slices.ContainsFunc(matching(name), fits) {
-					t.Errorf("%s does not declare %s as it is, %+v: %v", source.Name, name, fact, err)
-				}
-			}
-			for feature, elements := range source.Features {
-				seen[feature] = declared().byFeature[feature].name == source.Name
-				known := ElementNames(feature)
-				for _, attributes := range append([]instance{elements.Attributes}, elements.Instances...) {
-					for name := range attributes {
-						if len(known) > 0 && !slices.Contains(known, name) {
-							t.Errorf("%s does not declare its element %s", feature, name)
-						}
-					}
-				}
-			}
-		}
-	}
-	for feature := range declared().byFeature {
-		if !seen[feature] {
-			t.Errorf("no fixture has %s from the source that declares it", feature)
-		}
-	}
-}
-
 func TestTheFactReferenceIsCurrent(t *testing.T) {
 	var page strings.Builder
 	page.WriteString(`# Fact reference
@@ -117,12 +84,12 @@ PCI and USB IDs are in lower-case hex, as ` + "`lspci -n` and `lsusb`" + ` print
 | Fact | Value | A glob publishes |
 |---|---|---|
 `)
-	for _, source := range hostSources {
-		for i := 0; i < len(source.facts); {
+	for _, source := range HostSources {
+		for i := 0; i < len(source.Facts); {
 			// Neighbours with one description share a row.
-			first, names := source.facts[i], []string{}
-			for ; i < len(source.facts) && source.facts[i].value == first.value && source.facts[i].globbed == first.globbed; i++ {
-				names = append(names, source.facts[i].pattern)
+			first, names := source.Facts[i], []string{}
+			for ; i < len(source.Facts) && source.Facts[i].value == first.value && source.Facts[i].globbed == first.globbed; i++ {
+				names = append(names, source.Facts[i].pattern)
 			}
 			fmt.Fprintf(&page, "| %s | %s | %s |\n", code(names), first.value, first.globbed)
 		}
@@ -136,12 +103,12 @@ NodeFeatureRules match; ` + code([]string{localFeature, localLabel}) + ` come fr
 | Source | Reads | Features |
 |---|---|---|
 `)
-	for _, source := range hostSources {
-		from := source.from
-		if source.costly {
+	for _, source := range HostSources {
+		from := source.From
+		if source.Costly {
 			from += ", only if the config needs it"
 		}
-		fmt.Fprintf(&page, "| `%s` | %s | %s |\n", source.name, from, code(source.features))
+		fmt.Fprintf(&page, "| `%s` | %s | %s |\n", source.Name, from, code(source.Features))
 	}
 	page.WriteString(`
 ## Elements

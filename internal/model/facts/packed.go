@@ -13,6 +13,9 @@ import (
 // than a JSON object.
 type packed string
 
+// Fingerprint returns a text that is the same for equal maps, and only for them.
+func Fingerprint(values map[string]string) string { return string(pack(values)) }
+
 func pack(values map[string]string) packed {
 	items := make([]string, 0, len(values))
 	for _, name := range slices.Sorted(maps.Keys(values)) {

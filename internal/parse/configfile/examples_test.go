@@ -16,6 +16,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/muster/muster/internal/model/config"
+	"github.com/muster/muster/internal/parse/inventory"
 )
 
 func compileSchema(t *testing.T) *jsonschema.Schema {
@@ -61,7 +62,7 @@ func TestEveryExampleIsValid(t *testing.T) {
 			t.Errorf("%s: %v", path, err)
 		}
 		if covered = append(covered, files...); c.Inventory.Path != "" {
-			must(t, c.Inventory.Read("node-01").Err)
+			must(t, inventory.Read(c.Inventory, "node-01").Err)
 			covered = append(covered, c.Inventory.Path)
 		}
 	}

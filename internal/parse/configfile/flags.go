@@ -11,7 +11,7 @@ import (
 
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/expr"
-	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/parse/features"
 	"github.com/muster/muster/internal/parse/mesos"
 	"github.com/muster/muster/pkg/plan"
 	"github.com/muster/muster/pkg/taint"
@@ -77,7 +77,7 @@ func (l *loader) loadFlags() {
 	if (plan.Key{Kind: plan.Label, Name: f.AttributePrefix + "a"}).Validate("") != nil {
 		l.failFlag("--attribute-prefix", fmt.Errorf("%q cannot start a label key; write it like %s", f.AttributePrefix, config.DefaultAttributePrefix))
 	} else if _, isFile := mesos.Path(f.Attributes); !isFile {
-		l.failFlag("--attributes", errors.Unwrap(facts.ReadAttributes(f.Attributes, f.AttributePrefix).Err))
+		l.failFlag("--attributes", errors.Unwrap(features.ReadAttributes(f.Attributes, f.AttributePrefix).Err))
 	}
 }
 

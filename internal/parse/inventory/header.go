@@ -1,4 +1,4 @@
-package facts
+package inventory
 
 import (
 	"bytes"
@@ -9,16 +9,13 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/muster/muster/pkg/plan"
+	"github.com/muster/muster/internal/model/facts"
 )
 
 // A title and notes may stand above the header, for this many rows.
 const headerWithin = 50
 
 var errNotUTF8 = errors.New(`it is not UTF-8 text; save the file as "CSV UTF-8"`)
-
-// ColumnName returns the name that a header cell has in facts.
-func ColumnName(cell string) string { return plan.LabelSafe(strings.ToLower(cell)) }
 
 // A header says how to read the rows of an inventory.
 type header struct {
@@ -74,7 +71,7 @@ func findHeader(rows *rowReader, hostColumn string, least int) *header {
 		h := &header{separator: rows.separator, line: r.line, columns: make([]string, len(r.cells)), flaw: r.flaw}
 		for i := range r.cells {
 			if cell := r.cell(i); cell != "" {
-				h.columns[i] = ColumnName(cell)
+				h.columns[i] = facts.ColumnName(cell)
 			}
 		}
 		h.host = slices.Index(h.columns, hostColumn)

@@ -1,12 +1,15 @@
-package facts
+package features
 
 import (
+	"encoding/json"
+	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"testing/fstest"
+
+	"github.com/muster/muster/internal/model/facts"
 )
 
 // A tree maps paths to content. A path that ends in "/" is a directory, and
@@ -32,26 +35,19 @@ func (files tree) write(t *testing.T) (root string) {
 	return root
 }
 
-// machine returns a fixture. They are kept as txtar archives because names in
-// sysfs have colons, which a Go module cannot hold.
-func machine(t *testing.T, name string) tree {
-	t.Helper()
-	archive, err := os.ReadFile(filepath.Join("testdata", name+".txtar"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	files := tree{}
-	for _, section := range strings.Split(string(archive), "\n-- ")[1:] {
-		path, text, _ := strings.Cut(section+"\n", " --\n")
-		files[path] = text
-	}
-	return files
-}
-
-func valuesOf(facts map[string]Fact) map[string]string {
+func valuesOf(facts map[string]facts.Fact) map[string]string {
 	values := map[string]string{}
 	for name, fact := range facts {
 		values[name] = fact.Value
 	}
 	return values
+}
+
+func roundTrip(t *testing.T, set facts.Set) (decoded facts.Set) {
+	t.Helper()
+	data, err := json.Marshal(set)
+	if err := errors.Join(err, json.Unmarshal(data, &decoded)); err != nil {
+		t.Fatal(err)
+	}
+	return decoded
 }

@@ -1,4 +1,4 @@
-package facts
+package hardware
 
 import (
 	"cmp"
@@ -6,17 +6,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/muster/muster/internal/model/facts"
 )
 
 const usbDevices = "sys/bus/usb/devices"
 
 var usbSource = hostSource{
-	name: "usb", from: "`/sys/bus/usb`", features: []string{"usb.device"},
-	facts: []declaration{
-		{"usb-<usbclass>_<vendor>_<product>.present", "flag, such as `usb-0e_046d_0825.present`", "classes `0e`, `ef`, `fe` and `ff`"},
-		{"usb-<usbclass>_<vendor>_<product>.count", "how many devices. With none, there is no fact", never},
-	},
-	read: (*Host).usb, pluggable: true,
+	name: "usb", read: (*Host).usb, pluggable: true,
 	stamp: func(h *Host) string { return h.listingStamp(usbDevices) },
 }
 
@@ -39,13 +36,13 @@ func (h *Host) usb(f found) error {
 			if !slices.Contains(classes[:i], class) { // two interfaces are still one device
 				name := "usb-" + class + "_" + vendor + "_" + product
 				counts[name]++
-				f.flag(name+".present", slices.Contains(publishedUSB, class))
-				f.hide(name+".count", strconv.Itoa(counts[name]))
+				f.Flag(name+".present", slices.Contains(publishedUSB, class))
+				f.Hide(name+".count", strconv.Itoa(counts[name]))
 			}
 		}
 		return instances
 	})
-	f.features["usb.device"] = Elements{Instances: all}
+	f.Features["usb.device"] = facts.Elements{Instances: all}
 	return err
 }
 

@@ -1,4 +1,4 @@
-package facts
+package hardware
 
 import (
 	"cmp"
@@ -8,21 +8,7 @@ import (
 )
 
 var securitySource = hostSource{
-	name: "cpu-security", from: "`/sys/module/kvm_*`, `/sys/fs/cgroup`, CPUID", features: []string{"cpu.security"},
-	facts: []declaration{
-		{"cpu-security.sgx.enabled", "flag: Intel SGX", always},
-		{"cpu-security.sgx.epc", "bytes of enclave memory", never},
-		{"cpu-security.tdx.enabled", "flag: the host can run Intel TDX guests", always},
-		{"cpu-security.tdx.total_keys", "how many", never},
-		{"cpu-security.tdx.protected", "flag: this is a TDX guest", always},
-		{"cpu-security.sev.enabled", "flag: the host can run AMD SEV guests", always},
-		{"cpu-security.sev.asids", "how many", never},
-		{"cpu-security.sev.es.enabled", "flag: SEV-ES guests too", always},
-		{"cpu-security.sev.encrypted_state_ids", "how many", never},
-		{"cpu-security.sev.snp.enabled", "flag: SEV-SNP guests too", always},
-		{"cpu-security.se.enabled", "flag: IBM Secure Execution", always},
-	},
-	read: (*Host).security, optional: true,
+	name: "cpu-security", read: (*Host).security, optional: true,
 }
 
 // The kinds of confidential guest. The cgroup resource counts how many can run at once.

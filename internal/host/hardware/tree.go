@@ -1,4 +1,4 @@
-package facts
+package hardware
 
 import (
 	"errors"
@@ -228,3 +228,5 @@ func (h *Host) devices(dir string, visit func(*device) []instance) ([]instance, 
 type instance = map[string]string
 
 func positive(number string) bool { return strings.Trim(number, "0") != "" }
+
+const digits = "0123456789"

@@ -1,28 +1,23 @@
-package facts
+package hardware
 
 import (
 	"errors"
 	"io/fs"
 	"os"
 	"strconv"
+
+	"github.com/muster/muster/internal/model/facts"
 )
 
 const interfaces = "sys/class/net"
 
 var networkSource = hostSource{
-	name: "network", from: "`/sys/class/net`", features: []string{"network.device"},
-	facts: []declaration{
-		{"network-sriov.capable", "flag: an interface supports virtual functions", always},
-		{"network-sriov.configured", "flag: an interface has some", always},
-		{"network-max_speed_mbps", "the fastest link that is up on a physical interface", never},
-	},
-	read: (*Host).network,
+	name: "network", read: (*Host).network,
 }
 
 // Virtual interfaces come and go with every pod, and so would keep the report changing.
 var virtualNetworkSource = hostSource{
-	name: "network-virtual", from: "`/sys/class/net`", features: []string{"network.virtual"},
-	read: (*Host).virtualNetwork, costly: true, optional: true,
+	name: "network-virtual", read: (*Host).virtualNetwork, optional: true,
 }
 
 func (h *Host) network(f found) error {
@@ -35,14 +30,14 @@ func (h *Host) network(f found) error {
 		nic["sriov_numvfs"] = d.may("device/sriov_numvfs")
 		return []instance{nic}
 	})
-	f.features["network.device"] = Elements{Instances: all}
+	f.Features["network.device"] = facts.Elements{Instances: all}
 
 	var fastest int64
 	for _, nic := range all {
 		if positive(nic["sriov_totalvfs"]) {
-			f.flag("network-sriov.capable", true)
+			f.Flag("network-sriov.capable", true)
 			if positive(nic["sriov_numvfs"]) {
-				f.flag("network-sriov.configured", true)
+				f.Flag("network-sriov.configured", true)
 			}
 		}
 		// An unknown speed is -1, which old kernels print as 4294967295.
@@ -51,7 +46,7 @@ func (h *Host) network(f found) error {
 		}
 	}
 	if fastest > 0 {
-		f.hide("network-max_speed_mbps", strconv.FormatInt(fastest, 10))
+		f.Hide("network-max_speed_mbps", strconv.FormatInt(fastest, 10))
 	}
 	return err
 }
@@ -63,7 +58,7 @@ func (h *Host) virtualNetwork(f found) error {
 		}
 		return []instance{link(d)}
 	})
-	f.features["network.virtual"] = Elements{Instances: all}
+	f.Features["network.virtual"] = facts.Elements{Instances: all}
 	return err
 }
 

@@ -1,4 +1,4 @@
-package facts
+package hardware
 
 import (
 	"fmt"
@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/muster/muster/internal/model/facts"
 )
 
 const (
@@ -17,21 +19,11 @@ const (
 )
 
 var memorySource = hostSource{
-	name: "memory", from: "`/proc/meminfo`", features: []string{"memory.swap"},
-	facts: []declaration{
-		{"memory-gib", "what the kernel can use, to the nearest GiB", always},
-		{"memory-kib", "the same in KiB", never},
-		{"memory-swap", "flag: swap is on", always},
-	},
-	read: (*Host).memory,
+	name: "memory", read: (*Host).memory,
 }
 
 var installedSource = hostSource{
-	name: "memory-installed_gib", from: "`/sys/devices/system/memory`",
-	facts: []declaration{
-		{"memory-installed_gib", "what is installed: 512 where `memory-gib` is 504. Estimated if the kernel lists no memory blocks", never},
-	},
-	read: (*Host).installedMemory, optional: true,
+	name: "memory-installed_gib", read: (*Host).installedMemory, optional: true,
 	stamp: func(h *Host) string {
 		total, _, _ := strings.Cut(h.try("proc/meminfo"), "\n")
 		return total
@@ -39,30 +31,15 @@ var installedSource = hostSource{
 }
 
 var numaSource = hostSource{
-	name: "memory-numa", from: "`/sys/devices/system/node`", features: []string{"memory.numa"},
-	facts: []declaration{
-		{"memory-numa", "flag: more than one NUMA node", always},
-		{"memory-numa.node_count", "NUMA nodes", never},
-	},
-	read: (*Host).numa,
+	name: "memory-numa", read: (*Host).numa,
 }
 
 var hugepagesSource = hostSource{
-	name: "memory-hugepages", from: "`/sys/kernel/mm/hugepages`", features: []string{"memory.hugepages"},
-	facts: []declaration{
-		{"memory-hugepages.enabled", "flag: some are reserved", never},
-		{"memory-hugepages.<size>", "pages reserved of a size such as `2Mi`", never},
-	},
-	read: (*Host).hugepages, optional: true,
+	name: "memory-hugepages", read: (*Host).hugepages, optional: true,
 }
 
 var nvdimmSource = hostSource{
-	name: "memory-nv", from: "`/sys/bus/nd`", features: []string{"memory.nv"},
-	facts: []declaration{
-		{"memory-nv.present", "flag: an NVDIMM", always},
-		{"memory-nv.dax", "flag: a region in DAX mode", always},
-	},
-	read: (*Host).nvdimms, optional: true,
+	name: "memory-nv", read: (*Host).nvdimms, optional: true,
 	stamp: func(h *Host) string { return h.listingStamp(nvdimmDevices) },
 }
 
@@ -94,8 +71,8 @@ func (h *Host) memory(f found) error {
 	if err != nil {
 		return err
 	}
-	f.hide("memory-kib", strconv.FormatInt(total, 10))
-	f.set("memory-gib", nearestGiB(total))
+	f.Hide("memory-kib", strconv.FormatInt(total, 10))
+	f.Set("memory-gib", nearestGiB(total))
 
 	swaps, err := h.optional("proc/swaps")
 	swapping := swap > 0 || strings.Contains(swaps, "\n") // a line below the header
@@ -105,9 +82,9 @@ func (h *Host) memory(f found) error {
 
 // enabled records a feature that is "true" or "false", and a flag if it is true.
 func (f found) enabled(feature, fact string, on, published bool) {
-	f.features[feature] = Elements{Attributes: map[string]string{"enabled": strconv.FormatBool(on)}}
+	f.Features[feature] = facts.Elements{Attributes: map[string]string{"enabled": strconv.FormatBool(on)}}
 	if on {
-		f.flag(fact, published)
+		f.Flag(fact, published)
 	}
 }
 
@@ -131,7 +108,7 @@ func (h *Host) installedMemory(f found) error {
 	if installed < total {
 		installed = roundUpToModules(total)
 	}
-	f.hide("memory-installed_gib", nearestGiB(installed))
+	f.Hide("memory-installed_gib", nearestGiB(installed))
 	return err
 }
 
@@ -154,12 +131,12 @@ func (h *Host) numa(f found) error {
 	if nodes == 0 {
 		return err
 	}
-	f.features["memory.numa"] = Elements{Attributes: map[string]string{
+	f.Features["memory.numa"] = facts.Elements{Attributes: map[string]string{
 		"is_numa": strconv.FormatBool(nodes > 1), "node_count": strconv.Itoa(nodes),
 	}}
-	f.hide("memory-numa.node_count", strconv.Itoa(nodes))
+	f.Hide("memory-numa.node_count", strconv.Itoa(nodes))
 	if nodes > 1 {
-		f.flag("memory-numa", true)
+		f.Flag("memory-numa", true)
 	}
 	return err
 }
@@ -181,13 +158,13 @@ func (h *Host) hugepages(f found) error {
 		}
 		size := resource.NewQuantity(kib<<10, resource.BinarySI).String()
 		attributes["hugepages-"+size] = pages
-		f.hide("memory-hugepages."+size, pages)
+		f.Hide("memory-hugepages."+size, pages)
 		if positive(pages) {
 			attributes["enabled"] = "true"
-			f.flag("memory-hugepages.enabled", false)
+			f.Flag("memory-hugepages.enabled", false)
 		}
 	}
-	f.features["memory.hugepages"] = Elements{Attributes: attributes}
+	f.Features["memory.hugepages"] = facts.Elements{Attributes: attributes}
 	return nil
 }
 
@@ -195,11 +172,11 @@ func (h *Host) nvdimms(f found) error {
 	all, err := h.devices(nvdimmDevices, func(d *device) []instance {
 		return []instance{{"name": d.name, "devtype": d.may("devtype"), "mode": d.try("mode")}}
 	})
-	f.features["memory.nv"] = Elements{Instances: all}
+	f.Features["memory.nv"] = facts.Elements{Instances: all}
 	for _, nvdimm := range all {
-		f.flag("memory-nv.present", true)
+		f.Flag("memory-nv.present", true)
 		if nvdimm["devtype"] == "nd_dax" {
-			f.flag("memory-nv.dax", true)
+			f.Flag("memory-nv.dax", true)
 		}
 	}
 	return err

@@ -1,4 +1,4 @@
-package facts
+package hardware
 
 import (
 	"os"
@@ -8,6 +8,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"sigs.k8s.io/yaml"
+
+	"github.com/muster/muster/internal/model/facts"
 )
 
 // The labels are listed from node-feature-discovery v0.19's defaults, not from muster's output.
@@ -21,7 +23,7 @@ func TestTheExampleGivesNodeFeatureDiscoverysLabels(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, name := range example.Publish {
-		if err := CheckName(name); err != nil {
+		if err := facts.CheckName(name); err != nil {
 			t.Error(err)
 		}
 	}
@@ -54,13 +56,13 @@ func TestTheExampleGivesNodeFeatureDiscoverysLabels(t *testing.T) {
 	} {
 		labels := strings.Fields(everywhere + want.labels)
 		for flag := range strings.FieldsSeq(want.flags) {
-			labels = append(labels, flagPrefix+flag)
+			labels = append(labels, facts.CPUFlagPrefix+flag)
 		}
 		var got []string
-		demand := Demand{Facts: example.Publish}
+		demand := facts.Demand{Facts: example.Publish}
 		for _, source := range NewHost(machine(t, name).write(t), "n1").ReadFor(t.Context(), demand) {
 			for name, fact := range source.Facts {
-				if slices.Contains(example.Publish, name) || !fact.Hidden && demand.publishes(name) {
+				if slices.Contains(example.Publish, name) || !fact.Hidden && demand.Publishes(name) {
 					got = append(got, name)
 				}
 			}

@@ -1,4 +1,4 @@
-package facts
+package hardware
 
 import (
 	"bytes"
@@ -19,10 +19,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/test/golden"
 )
 
-func render(set Set) string {
+func render(set facts.Set) string {
 	var out strings.Builder
 	for _, source := range set.Sorted() {
 		if source.Err != nil {
@@ -39,7 +40,7 @@ func render(set Set) string {
 			out.WriteString("\n")
 		}
 	}
-	for _, feature := range FeatureNames() {
+	for _, feature := range facts.FeatureNames() {
 		e, found, _ := set.Elements(feature)
 		if !found {
 			continue
@@ -68,7 +69,7 @@ func TestMachinesGiveTheirGoldenFacts(t *testing.T) {
 			// Otherwise a failed source would hold the wrong keys.
 			for _, source := range set {
 				for fact := range source.Facts {
-					if from, err := SourceOf(fact); from != source.Name {
+					if from, err := facts.SourceOf(fact); from != source.Name {
 						t.Errorf("%s comes from %s, and SourceOf says %q, %v", fact, source.Name, from, err)
 					}
 				}
@@ -190,7 +191,7 @@ func TestReadReturnsWhileTheKernelHoldsAFileOpen(t *testing.T) {
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	result := make(chan Set)
+	result := make(chan facts.Set)
 	go func() { result <- NewHost(root, "n1").Read(ctx) }()
 	silent, err := os.OpenFile(pipe, os.O_WRONLY, 0) // returns once the read has begun
 	if err != nil {
@@ -258,10 +259,45 @@ func FuzzHostFiles(f *testing.F) {
 		}
 		for name, source := range NewHost(files.write(t), "n1").Read(t.Context()) {
 			for fact := range source.Facts {
-				if from, err := SourceOf(fact); from != name || source.Err != nil {
+				if from, err := facts.SourceOf(fact); from != name || source.Err != nil {
 					t.Errorf("%q comes from %s (%v), and SourceOf says %q, %v", fact, name, source.Err, from, err)
 				}
 			}
 		}
 	})
+}
+
+func TestSourcesGiveWhatTheyDeclare(t *testing.T) {
+	seen := map[string]bool{}
+	for _, name := range machines {
+		for _, source := range NewHost(machine(t, name).write(t), "n1").Read(t.Context()) {
+			declared := facts.HostSourceNamed(source.Name)
+			for name, fact := range source.Facts {
+				if err := facts.CheckName(name); err != nil || !declared.Gives(name, fact) {
+					t.Errorf("%s does not declare %s as it is, %+v: %v", source.Name, name, fact, err)
+				}
+			}
+			for feature, elements := range source.Features {
+				seen[feature] = slices.Contains(declared.Features, feature)
+				known := facts.ElementNames(feature)
+				for _, attributes := range append([]instance{elements.Attributes}, elements.Instances...) {
+					for name := range attributes {
+						if len(known) > 0 && !slices.Contains(known, name) {
+							t.Errorf("%s does not declare its element %s", feature, name)
+						}
+					}
+				}
+			}
+		}
+	}
+	for _, declared := range facts.HostSources {
+		if !slices.ContainsFunc(hostSources, func(s *hostSource) bool { return s.name == declared.Name }) {
+			t.Errorf("%s has no reader", declared.Name)
+		}
+		for _, feature := range declared.Features {
+			if !seen[feature] {
+				t.Errorf("no fixture has %s from the source that declares it", feature)
+			}
+		}
+	}
 }

@@ -1,4 +1,6 @@
-package facts
+// Package features reads the facts that other programs write down: feature
+// files and Mesos attributes.
+package features
 
 import (
 	"fmt"
@@ -10,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/model/suggest"
 	"github.com/muster/muster/internal/parse/textfile"
 	"github.com/muster/muster/pkg/plan"
@@ -29,20 +32,20 @@ var errFeatureDirFull = fmt.Errorf("with the files before it, %w of 256 KiB", te
 
 var directives = []string{"+expiry-time", "+no-feature", "+no-label"}
 
-// ReadFeatures reads a directory of node-feature-discovery's feature files. It
+// Read reads a directory of node-feature-discovery's feature files. It
 // returns a source for the directory and one for each file.
-func ReadFeatures(dir string, now time.Time) Set {
+func Read(dir string, now time.Time) facts.Set {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
-		return Set{Feature: unread(Feature, err)}
+		return facts.Set{facts.Feature: facts.Unread(facts.Feature, err)}
 	}
 	listing := textfile.File{}
 	if info, err := os.Stat(dir); err == nil {
 		listing.Modified = info.ModTime()
 	}
-	set, size := Set{}, 0
+	set, size := facts.Set{}, 0
 	for _, entry := range entries {
-		name, path := Feature+"/"+escaped(entry.Name()), filepath.Join(dir, entry.Name())
+		name, path := facts.Feature+"/"+escaped(entry.Name()), filepath.Join(dir, entry.Name())
 		if info, err := os.Stat(path); strings.HasPrefix(entry.Name(), ".") || err == nil && info.IsDir() {
 			continue
 		}
@@ -52,12 +55,12 @@ func ReadFeatures(dir string, now time.Time) Set {
 			err = &fs.PathError{Op: "read", Path: path, Err: errFeatureDirFull}
 		}
 		if err != nil {
-			set[name] = unread(name, err)
+			set[name] = facts.Unread(name, err)
 		} else {
 			set[name] = parseFeatures(escaped(entry.Name()), file, now)
 		}
 	}
-	set[Feature] = Source{Name: Feature, Version: VersionOf(listing)}
+	set[facts.Feature] = facts.Source{Name: facts.Feature, Version: facts.VersionOf(listing)}
 	return set
 }
 
@@ -68,8 +71,8 @@ func escaped(name string) string {
 	return quoted[1 : len(quoted)-1]
 }
 
-func parseFeatures(name string, file textfile.File, now time.Time) Source {
-	s := Source{Name: Feature + "/" + name, Facts: map[string]Fact{}, Labels: map[string]Fact{}, Version: VersionOf(file)}
+func parseFeatures(name string, file textfile.File, now time.Time) facts.Source {
+	s := facts.Source{Name: facts.Feature + "/" + name, Facts: map[string]facts.Fact{}, Labels: map[string]facts.Fact{}, Version: facts.VersionOf(file)}
 	var (
 		expiry             *time.Time
 		noLabel, noFeature bool
@@ -103,7 +106,7 @@ func parseFeatures(name string, file textfile.File, now time.Time) Source {
 		if expiry != nil && (s.Expires.IsZero() || expiry.Before(s.Expires)) {
 			s.Expires = *expiry
 		}
-		if err := s.addFeature(line, where, noLabel, noFeature); err != nil {
+		if err := addFeature(&s, line, where, noLabel, noFeature); err != nil {
 			s.Notes = append(s.Notes, fmt.Sprintf("%s: %.80q is left out: %v", where, line, err))
 		}
 		noLabel, noFeature = false, false
@@ -116,7 +119,7 @@ func parseFeatures(name string, file textfile.File, now time.Time) Source {
 
 var newlines = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
-func (s *Source) addFeature(line, where string, noLabel, noFeature bool) error {
+func addFeature(s *facts.Source, line, where string, noLabel, noFeature bool) error {
 	key, value, hasValue := strings.Cut(line, "=")
 	key, value = strings.TrimSpace(key), strings.TrimSpace(value)
 	if !hasValue {
@@ -124,7 +127,7 @@ func (s *Source) addFeature(line, where string, noLabel, noFeature bool) error {
 	}
 	label := key
 	if !strings.Contains(key, "/") {
-		label = LabelPrefix + key
+		label = facts.LabelPrefix + key
 	}
 	if err := (plan.Key{Kind: plan.Label, Name: label}).Validate(""); err != nil {
 		return err
@@ -136,7 +139,7 @@ func (s *Source) addFeature(line, where string, noLabel, noFeature bool) error {
 		return fmt.Errorf("a feature file cannot set labels under %s", domain)
 	}
 
-	fact := Fact{Value: value, Where: where}
+	fact := facts.Fact{Value: value, Where: where}
 	if noFeature {
 		delete(s.Facts, "feature-"+key)
 	} else {
@@ -149,3 +152,5 @@ func (s *Source) addFeature(line, where string, noLabel, noFeature bool) error {
 	}
 	return nil
 }
+
+func validText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }

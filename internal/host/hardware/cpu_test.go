@@ -1,4 +1,4 @@
-package facts
+package hardware
 
 import (
 	"os"
@@ -7,11 +7,13 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/klauspost/cpuid/v2"
+
+	"github.com/muster/muster/internal/model/facts"
 )
 
 // node-feature-discovery takes its x86 names from the cpuid package.
 func TestCPUNamesAreNodeFeatureDiscoverys(t *testing.T) {
-	for kernel, name := range x86Names() {
+	for kernel, name := range facts.X86Names() {
 		if cpuid.ParseFeature(name) == cpuid.UNKNOWN {
 			t.Errorf("%s is called %s, which cpuid does not know", kernel, name)
 		}

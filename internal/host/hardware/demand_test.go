@@ -1,4 +1,4 @@
-package facts
+package hardware
 
 import (
 	"errors"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/test/hosttree"
 )
 
@@ -37,19 +38,19 @@ func TestEverySourceOfTheBaseTreeCanBeRead(t *testing.T) {
 func TestTheKernelConfigIsReadOnlyOnDemand(t *testing.T) {
 	host := NewHost(machine(t, "gpu-server").write(t), "n1")
 	for _, tc := range []struct {
-		demand Demand
+		demand facts.Demand
 		listed int // facts, or 0 if it is skipped
 	}{
-		{Demand{}, 0},
-		{Demand{All: true}, 5},
-		{Demand{Facts: []string{"kernel-version.*", "pci-*", "cpu-count"}, Features: []string{"kernel.version"}}, 0},
-		{Demand{Facts: []string{"kernel-config.VFIO"}}, 3},
-		{Demand{Facts: []string{"kernel-*"}}, 2},
-		{Demand{Facts: []string{"*.NO_HZ"}}, 2},
-		{Demand{Features: []string{"kernel.config"}}, 2},
+		{facts.Demand{}, 0},
+		{facts.Demand{All: true}, 5},
+		{facts.Demand{Facts: []string{"kernel-version.*", "pci-*", "cpu-count"}, Features: []string{"kernel.version"}}, 0},
+		{facts.Demand{Facts: []string{"kernel-config.VFIO"}}, 3},
+		{facts.Demand{Facts: []string{"kernel-*"}}, 2},
+		{facts.Demand{Facts: []string{"*.NO_HZ"}}, 2},
+		{facts.Demand{Features: []string{"kernel.config"}}, 2},
 	} {
 		set := host.ReadFor(t.Context(), tc.demand)
-		source, skipped := set[kernelConfig], tc.listed == 0
+		source, skipped := set[facts.KernelConfig], tc.listed == 0
 		if len(source.Facts) != tc.listed || source.Skipped != skipped || source.Err != nil {
 			t.Errorf("%+v: facts %v, skipped %v, error %v", tc.demand, source.Facts, source.Skipped, source.Err)
 		}
@@ -68,10 +69,10 @@ func TestTheKernelConfigIsReadOnlyOnDemand(t *testing.T) {
 func TestAnOptionalSourceFailsOnlyForAConfigThatAsks(t *testing.T) {
 	const name = "kernel-enabledmodule"
 	host := NewHost(machine(t, "vm").write(t), "n1")
-	if s := host.ReadFor(t.Context(), Demand{All: true, Facts: []string{"kernel-*"}})[name]; s.Err != nil || !s.Skipped || s.Doubt() == "" {
+	if s := host.ReadFor(t.Context(), facts.Demand{All: true, Facts: []string{"kernel-*"}})[name]; s.Err != nil || !s.Skipped || s.Doubt() == "" {
 		t.Errorf("unasked: %+v", s)
 	}
-	if s := host.ReadFor(t.Context(), Demand{Features: []string{"kernel.enabledmodule"}})[name]; !errors.Is(s.Err, os.ErrNotExist) || s.Skipped {
+	if s := host.ReadFor(t.Context(), facts.Demand{Features: []string{"kernel.enabledmodule"}})[name]; !errors.Is(s.Err, os.ErrNotExist) || s.Skipped {
 		t.Errorf("asked: %+v", s)
 	}
 }
@@ -80,7 +81,7 @@ func TestADeviceThatGoesIsSeenAtOnce(t *testing.T) {
 	host, root := gpuHost(t, 8)
 	host.Read(t.Context())
 	var counts []string
-	for i, demand := range []Demand{{}, {Facts: []string{gpuCount}}, {Features: []string{"pci.device"}}} {
+	for i, demand := range []facts.Demand{{}, {Facts: []string{gpuCount}}, {Features: []string{"pci.device"}}} {
 		if err := hosttree.RemovePCI(root, hosttree.Address(i)); err != nil {
 			t.Fatal(err)
 		}
@@ -96,21 +97,21 @@ func TestASourceIsReadAtOnceIfDemandedOrExpiredAndElseInTenMinutes(t *testing.T)
 		const fact = "system-os_release.ID"
 		host, root := gpuHost(t, 0)
 		var seen []string
-		change := func(id string, d Demand) {
+		change := func(id string, d facts.Demand) {
 			if err := hosttree.Write(root, map[string]string{"etc/os-release": "ID=" + id}); err != nil {
 				t.Fatal(err)
 			}
 			seen = append(seen, host.ReadFor(t.Context(), d).Value(fact))
 		}
-		change("a", Demand{})
-		change("b", Demand{})
+		change("a", facts.Demand{})
+		change("b", facts.Demand{})
 		time.Sleep(undemandedEvery)
-		change("c", Demand{})
-		change("d", Demand{Facts: []string{fact}})
-		change("e", Demand{Features: []string{"system.osrelease"}})
-		change("f", Demand{Facts: []string{"system-*"}})
+		change("c", facts.Demand{})
+		change("d", facts.Demand{Facts: []string{fact}})
+		change("e", facts.Demand{Features: []string{"system.osrelease"}})
+		change("f", facts.Demand{Facts: []string{"system-*"}})
 		host.Expire()
-		change("g", Demand{})
+		change("g", facts.Demand{})
 		if diff := cmp.Diff([]string{"a", "a", "c", "d", "e", "f", "g"}, seen); diff != "" {
 			t.Errorf("(-want +got):\n%s", diff)
 		}
@@ -129,7 +130,7 @@ func TestAnUnchangedListOfDevicesIsNotReadAgainForAWhile(t *testing.T) {
 			t.Error("the device was read again")
 		}
 		for name := range first {
-			if name != kernelConfig && reflect.ValueOf(first[name].Facts).UnsafePointer() != reflect.ValueOf(second[name].Facts).UnsafePointer() {
+			if name != facts.KernelConfig && reflect.ValueOf(first[name].Facts).UnsafePointer() != reflect.ValueOf(second[name].Facts).UnsafePointer() {
 				t.Errorf("%s is a copy, which is slow to compare", name)
 			}
 		}
@@ -154,11 +155,11 @@ func TestADeviceThatWasListedBeforeItWasReadyIsReadAgain(t *testing.T) {
 }
 
 func TestAPartOfASourceAnswersOnlyForWhatWasDemanded(t *testing.T) {
-	demand := Demand{Facts: []string{"kernel-config.VFIO", "kernel-config.XEN", "kernel-*", "cpu-count"}}
+	demand := facts.Demand{Facts: []string{"kernel-config.VFIO", "kernel-config.XEN", "kernel-*", "cpu-count"}}
 	whole := NewHost(machine(t, "gpu-server").write(t), "n1").ReadFor(t.Context(), demand)
-	set := roundTrip(t, Set{kernelConfig: whole[kernelConfig].Only(demand)})
+	set := roundTrip(t, facts.Set{facts.KernelConfig: whole[facts.KernelConfig].Only(demand)})
 	for option, want := range map[string]string{"VFIO": "true", "NO_HZ": "true", "XEN": "", "PREEMPT": "", "HZ": "doubt", "KVM": "doubt"} {
-		fact, _, doubt := set.Lookup(optionPrefix + option)
+		fact, _, doubt := set.Lookup("kernel-config." + option)
 		if doubt != "" {
 			fact.Value = "doubt"
 		}
@@ -166,7 +167,7 @@ func TestAPartOfASourceAnswersOnlyForWhatWasDemanded(t *testing.T) {
 			t.Errorf("%s = %q, want %q", option, fact.Value, want)
 		}
 	}
-	if _, _, doubt := set.Elements("kernel.config"); doubt == "" || !set[kernelConfig].Partial {
+	if _, _, doubt := set.Elements("kernel.config"); doubt == "" || !set[facts.KernelConfig].Partial {
 		t.Error("a part passes for the whole")
 	}
 }
@@ -174,13 +175,13 @@ func TestAPartOfASourceAnswersOnlyForWhatWasDemanded(t *testing.T) {
 func BenchmarkFirstRead(b *testing.B) {
 	_, root := gpuHost(b, 500)
 	for b.Loop() {
-		NewHost(root, "n1").ReadFor(b.Context(), Demand{})
+		NewHost(root, "n1").ReadFor(b.Context(), facts.Demand{})
 	}
 }
 
 func BenchmarkUnchangedRead(b *testing.B) {
 	host, _ := gpuHost(b, 500)
-	demand := Demand{Facts: []string{"cpu-*", "kernel-*", "memory-*", "network-*", "pci-*", "storage-*", "system-*", "usb-*"}}
+	demand := facts.Demand{Facts: []string{"cpu-*", "kernel-*", "memory-*", "network-*", "pci-*", "storage-*", "system-*", "usb-*"}}
 	last := host.ReadFor(b.Context(), demand)
 	for b.Loop() {
 		if !host.ReadFor(b.Context(), demand).Equal(last) {

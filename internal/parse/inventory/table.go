@@ -1,4 +1,4 @@
-package facts
+package inventory
 
 import (
 	"bytes"
@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
+	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/parse/textfile"
 	"github.com/muster/muster/pkg/plan"
 )
@@ -19,8 +20,8 @@ import (
 // A Table is a whole inventory, for commands that ask about many hosts. Its
 // methods may be called concurrently.
 type Table struct {
-	file    InventoryFile
-	version Version
+	file    inventoryFile
+	version facts.Version
 	text    []byte
 	header  *header
 	body    place // the first row's
@@ -37,19 +38,20 @@ type place struct {
 }
 
 // Load reads the whole inventory. It fails only if no host could use the file.
-func (f InventoryFile) Load() (*Table, error) {
+func Load(settings facts.InventoryFile) (*Table, error) {
+	f := inventoryFile(settings)
 	file, err := textfile.Read(f.Path, maxInventory)
 	if err != nil {
 		return nil, err
 	}
 	// The header is sought in as much of the file as Read sees at first.
 	rows := streamRows(bytes.NewReader(file.Text))
-	h, err := readHeader(rows, ColumnName(f.HostColumn))
+	h, err := readHeader(rows, facts.ColumnName(f.HostColumn))
 	if err != nil {
 		return nil, f.wrap(err)
 	}
 	t := &Table{
-		file: f, version: VersionOf(file), text: file.Text, header: h, seed: maphash.MakeSeed(),
+		file: f, version: facts.VersionOf(file), text: file.Text, header: h, seed: maphash.MakeSeed(),
 		body: place{offset: int32(rows.offset), line: int32(rows.line)},
 	}
 	t.index = make([]place, 0, countLineBreaks(t.text))
@@ -68,10 +70,10 @@ func (f InventoryFile) Load() (*Table, error) {
 }
 
 // Version returns the file's version.
-func (t *Table) Version() Version { return t.version }
+func (t *Table) Version() facts.Version { return t.version }
 
-// Source returns what [InventoryFile.Read] does.
-func (t *Table) Source(host string) Source {
+// Source returns what [inventoryFile.Read] does.
+func (t *Table) Source(host string) facts.Source {
 	host = hostName(host)
 	places := slices.Concat(t.find(host), t.find(shortName(host)), t.find(host+"."))
 	slices.SortFunc(places, byOffset)
@@ -116,7 +118,7 @@ func (t *Table) Problems(labelColumns []string) (errs, warnings []error) {
 	r := review{Table: t, required: t.file.required(), labels: map[int]*labelColumn{}}
 	r.checkHeader()
 	for _, name := range labelColumns {
-		name = ColumnName(name)
+		name = facts.ColumnName(name)
 		if i := slices.Index(t.header.columns, name); i >= 0 && name != "" {
 			r.labels[i] = &labelColumn{name: name, seen: map[string]bool{}, first: map[string]writtenCell{}}
 		}
@@ -141,7 +143,7 @@ type problems struct {
 	more  int
 }
 
-func (p *problems) add(file InventoryFile, line int, err error) {
+func (p *problems) add(file inventoryFile, line int, err error) {
 	switch {
 	case err == nil:
 	case len(p.first) < maxNotes:
@@ -151,7 +153,7 @@ func (p *problems) add(file InventoryFile, line int, err error) {
 	}
 }
 
-func (p *problems) close(file InventoryFile, kind string) []error {
+func (p *problems) close(file inventoryFile, kind string) []error {
 	if p.more > 0 {
 		return append(p.first, file.wrap(fmt.Errorf("%d more %s are not shown", p.more, kind)))
 	}
@@ -164,7 +166,7 @@ func (r *review) checkHeader() {
 		r.errs.add(r.file, r.header.line, repeated[name])
 	}
 	for _, name := range r.required {
-		r.errs.add(r.file, r.header.line, missingColumn(name, r.header.named()))
+		r.errs.add(r.file, r.header.line, facts.CheckColumn(name, r.header.named()))
 	}
 }
 
@@ -260,3 +262,6 @@ func letters(text string) (n int) {
 	}
 	return n
 }
+
+// maxNotes is where a list of problems stops being of use.
+const maxNotes = 20

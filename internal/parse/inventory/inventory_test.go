@@ -1,4 +1,4 @@
-package facts
+package inventory
 
 import (
 	"bytes"
@@ -17,6 +17,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
+	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/parse/textfile"
 )
 
@@ -62,9 +63,9 @@ var spreadsheets = map[string]struct {
 
 func TestInventoryIsReadAsSpreadsheetsSaveIt(t *testing.T) {
 	for name, tc := range spreadsheets {
-		got := InventoryFile{Path: inventory(t, tc.text), HostColumn: "Host"}.Read("n1")
+		got := Read(facts.InventoryFile{Path: inventory(t, tc.text), HostColumn: "Host"}, "n1")
 		where := fmt.Sprintf("hosts.csv:%d", tc.line)
-		want := map[string]Fact{"inventory-rack": {Value: "r1", Where: where}}
+		want := map[string]facts.Fact{"inventory-rack": {Value: "r1", Where: where}}
 		delete(got.Facts, "inventory-host")
 		if diff := cmp.Diff(want, got.Facts); diff != "" || got.Err != nil {
 			t.Errorf("%s: error %v; facts (-want +got):\n%s", name, got.Err, diff)
@@ -78,7 +79,7 @@ func TestColumnsAreNamedForUseInRules(t *testing.T) {
 		"host name\nn1\n":     {"inventory-host_name": "n1"},
 		"host name;;\nn1;;\n": {"inventory-host_name": "n1"},
 	} {
-		got := InventoryFile{Path: inventory(t, text), HostColumn: "host name"}.Read("n1")
+		got := Read(facts.InventoryFile{Path: inventory(t, text), HostColumn: "host name"}, "n1")
 		if diff := cmp.Diff(want, valuesOf(got.Facts)); diff != "" {
 			t.Errorf("%q: error %v; facts (-want +got):\n%s", text, got.Err, diff)
 		}
@@ -96,8 +97,8 @@ func TestHostsMatchByFullOrShortName(t *testing.T) {
 		{"n1.example.org", "n1.example.com", false},
 		{"n10", "n1", false},
 	} {
-		got := InventoryFile{Path: inventory(t, "host,rack\n"+tc.row+",r1\n"), HostColumn: "host"}.Read(tc.host)
-		if (got.Err == nil) != tc.match || !tc.match && (!errors.Is(got.Err, ErrNoRow) || got.Invalid) {
+		got := Read(facts.InventoryFile{Path: inventory(t, "host,rack\n"+tc.row+",r1\n"), HostColumn: "host"}, tc.host)
+		if (got.Err == nil) != tc.match || !tc.match && (!errors.Is(got.Err, facts.ErrNoRow) || got.Invalid) {
 			t.Errorf("row %s, host %s: error %v, invalid %v", tc.row, tc.host, got.Err, got.Invalid)
 		}
 	}
@@ -122,7 +123,7 @@ var brokenInventories = map[string]string{
 func TestABrokenInventorySaysWhereAndGivesNoFacts(t *testing.T) {
 	for text, want := range brokenInventories {
 		path := inventory(t, text)
-		got := InventoryFile{Path: path, HostColumn: "host"}.Read("n1")
+		got := Read(facts.InventoryFile{Path: path, HostColumn: "host"}, "n1")
 		if got.Err == nil || !strings.Contains(got.Err.Error(), want) || !strings.Contains(got.Err.Error(), path) || !got.Invalid || len(got.Facts) > 0 {
 			t.Errorf("%q: error %v, invalid %v, facts %v; want %q", text, got.Err, got.Invalid, got.Facts, want)
 		}
@@ -134,10 +135,10 @@ func TestAnInventoryPastItsLimitIsInvalidAndAMissingOneIsNot(t *testing.T) {
 	if err := os.Truncate(path, 16<<20+1); err != nil {
 		t.Fatal(err)
 	}
-	if got := (InventoryFile{Path: path, HostColumn: "host"}).Read("n1"); !errors.Is(got.Err, textfile.ErrTooLarge) || !strings.Contains(got.Err.Error(), "16 MiB") || !got.Invalid {
+	if got := Read(facts.InventoryFile{Path: path, HostColumn: "host"}, "n1"); !errors.Is(got.Err, textfile.ErrTooLarge) || !strings.Contains(got.Err.Error(), "16 MiB") || !got.Invalid {
 		t.Errorf("too large: error %v, invalid %v", got.Err, got.Invalid)
 	}
-	if got := (InventoryFile{Path: path + ".missing", HostColumn: "host"}).Read("n1"); !errors.Is(got.Err, fs.ErrNotExist) || got.Invalid {
+	if got := Read(facts.InventoryFile{Path: path + ".missing", HostColumn: "host"}, "n1"); !errors.Is(got.Err, fs.ErrNotExist) || got.Invalid {
 		t.Errorf("missing: error %v, invalid %v", got.Err, got.Invalid)
 	}
 }
@@ -159,18 +160,18 @@ func TestALargeInventoryLeavesOneRowInMemory(t *testing.T) {
 	}
 
 	before := heap()
-	got := InventoryFile{Path: path, HostColumn: "host"}.Read("n49999")
+	got := Read(facts.InventoryFile{Path: path, HostColumn: "host"}, "n49999")
 	if kept := heap() - before; kept > 256<<10 {
 		t.Errorf("%d KiB stay in memory", kept>>10)
 	}
-	if fact := got.Facts["inventory-rack"]; fact != (Fact{Value: "r1249", Where: "hosts.csv:50001"}) {
+	if fact := got.Facts["inventory-rack"]; fact != (facts.Fact{Value: "r1249", Where: "hosts.csv:50001"}) {
 		t.Errorf("rack = %+v, error %v", fact, got.Err)
 	}
 }
 
 func TestABadCellCostsOnlyItsOwnFact(t *testing.T) {
 	path := inventory(t, "host,rack,zone,spare,city,note,Note\nn1,,z1,,Z\xfcrich,a,b\n")
-	set := Set{Inventory: InventoryFile{Path: path, HostColumn: "host", Required: []string{"Rack", "zone", "row"}}.Read("n1")}
+	set := facts.Set{facts.Inventory: Read(facts.InventoryFile{Path: path, HostColumn: "host", Required: []string{"Rack", "zone", "row"}}, "n1")}
 	for column, want := range map[string]string{
 		"rack": `line 2: the required column "rack" is empty`, "row": `no column "row"`, "city": "not UTF-8", "note": "columns 6 and 7", "zone": "", "spare": "",
 	} {
@@ -182,12 +183,12 @@ func TestABadCellCostsOnlyItsOwnFact(t *testing.T) {
 }
 
 func TestAMissingRowCanBeIgnored(t *testing.T) {
-	file := InventoryFile{Path: inventory(t, "host,rack\nn2,r2\n"), HostColumn: "host", Required: []string{"rack"}, IgnoreMissingRow: true}
-	set := Set{Inventory: file.Read("n1")}
+	file := facts.InventoryFile{Path: inventory(t, "host,rack\nn2,r2\n"), HostColumn: "host", Required: []string{"rack"}, IgnoreMissingRow: true}
+	set := facts.Set{facts.Inventory: Read(file, "n1")}
 	if _, found, doubt := set.Lookup("inventory-rack"); found || doubt != "" {
 		t.Errorf("found %v, doubt %q", found, doubt)
 	}
-	if got, want := set[Inventory].Version.Hash(), fmt.Sprintf("%.6x", sha256.Sum256([]byte("host,rack\nn2,r2\n"))); got != want {
+	if got, want := set[facts.Inventory].Version.Hash(), fmt.Sprintf("%.6x", sha256.Sum256([]byte("host,rack\nn2,r2\n"))); got != want {
 		t.Errorf("the hash is %s, and sha256sum begins %s", got, want)
 	}
 }
@@ -215,7 +216,7 @@ func TestProblemsAreFoundAnywhereInTheFile(t *testing.T) {
 		{text: "host,rack\nn1,a b\nn2,a/b\nn3," + strings.Repeat("x", 64), warnings: []string{`are both "a_b"`, "at most 63"}},
 		{text: "host,rack\n" + strings.Repeat("n1,a\n", 101), errs: append(slices.Repeat([]string{"twice"}, maxNotes), "80 more errors")},
 	} {
-		table, err := InventoryFile{Path: inventory(t, tc.text), HostColumn: "host", Required: []string{"rack"}}.Load()
+		table, err := Load(facts.InventoryFile{Path: inventory(t, tc.text), HostColumn: "host", Required: []string{"rack"}})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -229,15 +230,15 @@ func TestProblemsAreFoundAnywhereInTheFile(t *testing.T) {
 
 func TestARowPastItsLimitCostsOnlyItsHostAndLittleMemory(t *testing.T) {
 	for _, filler := range []string{",", "x"} {
-		file := InventoryFile{Path: inventory(t, "host,rack\r\nn0,"+strings.Repeat(filler, 4_000_000)+"\r\nn1,r1\r\n"), HostColumn: "host"}
+		file := facts.InventoryFile{Path: inventory(t, "host,rack\r\nn0,"+strings.Repeat(filler, 4_000_000)+"\r\nn1,r1\r\n"), HostColumn: "host"}
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		got := file.Read("n1")
+		got := Read(file, "n1")
 		runtime.ReadMemStats(&after)
 		if fact, allocated := got.Facts["inventory-rack"], after.TotalAlloc-before.TotalAlloc; fact.Where != "hosts.csv:3" || allocated > 8<<20 {
 			t.Errorf("n1: %+v, error %v, after allocating %d MiB", fact, got.Err, allocated>>20)
 		}
-		if err := file.Read("n0").Err; err == nil || !strings.Contains(err.Error(), "line 2: the row is past the limit of 256 KiB") {
+		if err := Read(file, "n0").Err; err == nil || !strings.Contains(err.Error(), "line 2: the row is past the limit of 256 KiB") {
 			t.Errorf("n0: %v", err)
 		}
 	}
@@ -274,15 +275,15 @@ func TestATableAgreesWithAStreamAcrossWindows(t *testing.T) {
 	for i := range 1200 {
 		fmt.Fprintf(&text, "\"r%d\r\n%s\",n%[1]d.example\r\n", i, strings.Repeat("x", 1000))
 	}
-	file := InventoryFile{Path: inventory(t, text.String()), HostColumn: "host"}
-	table, err := file.Load()
+	file := facts.InventoryFile{Path: inventory(t, text.String()), HostColumn: "host"}
+	table, err := Load(file)
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, i := range []int{0, 255, 256, 257, 511, 512, 513, 1199} {
 		host := fmt.Sprint("n", i)
-		got := file.Read(host)
-		if !got.equal(table.Source(host)) || got.Facts["inventory-rack"].Where != fmt.Sprint("hosts.csv:", 2+2*i) {
+		got := Read(file, host)
+		if !got.Equal(table.Source(host)) || got.Facts["inventory-rack"].Where != fmt.Sprint("hosts.csv:", 2+2*i) {
 			t.Errorf("%s: error %v, at %s", host, got.Err, got.Facts["inventory-rack"].Where)
 		}
 	}
@@ -295,28 +296,28 @@ func FuzzInventory(f *testing.F) {
 	for text := range brokenInventories {
 		f.Add(text)
 	}
-	file := InventoryFile{Path: filepath.Join(f.TempDir(), "hosts.csv"), HostColumn: "host", Required: []string{"rack"}}
+	file := facts.InventoryFile{Path: filepath.Join(f.TempDir(), "hosts.csv"), HostColumn: "host", Required: []string{"rack"}}
 	f.Fuzz(func(t *testing.T, text string) {
 		if err := os.WriteFile(file.Path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		source := file.Read("n1")
+		source := Read(file, "n1")
 		if host, ok := source.Facts["inventory-host"]; ok && shortName(hostName(host.Value)) != "n1" {
 			t.Errorf("it gave the row of %q", host.Value)
 		}
 		for name, fact := range source.Facts {
-			if column := strings.TrimPrefix(name, "inventory-"); column == "" || ColumnName(column) != column || fact.Value == "" || !isText(fact.Value) {
+			if column := strings.TrimPrefix(name, "inventory-"); column == "" || facts.ColumnName(column) != column || fact.Value == "" || !isText(fact.Value) {
 				t.Errorf("it gave the fact %q=%q", name, fact.Value)
 			}
 		}
-		table, err := file.Load()
+		table, err := Load(file)
 		if err != nil {
 			if source.Err == nil || source.Err.Error() != err.Error() {
 				t.Errorf("Load fails with %v, and Read with %v", err, source.Err)
 			}
 			return
 		}
-		if other := table.Source("n1"); !other.equal(source) {
+		if other := table.Source("n1"); !other.Equal(source) {
 			t.Errorf("the table gives %+v, and Read %+v", other, source)
 		}
 		if errs, _ := table.Problems([]string{"rack"}); len(errs) == 0 && len(source.Doubts) > 0 {

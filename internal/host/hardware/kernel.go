@@ -1,4 +1,4 @@
-package facts
+package hardware
 
 import (
 	"errors"
@@ -7,48 +7,30 @@ import (
 	"path"
 	"strings"
 
+	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/pkg/plan"
 )
 
 const kernelRelease = "proc/sys/kernel/osrelease"
 
 var kernelVersionSource = hostSource{
-	name: "kernel-version", from: "`/proc/sys/kernel/osrelease`", features: []string{"kernel.version"},
-	facts: []declaration{
-		{"kernel-version.full", "such as `6.8.0-45-generic`", always},
-		{"kernel-version.major", "such as `6`", always},
-		{"kernel-version.minor", "such as `8`", always},
-		{"kernel-version.revision", "such as `0`", always},
-	},
-	read: (*Host).kernelVersion,
+	name: "kernel-version", read: (*Host).kernelVersion,
 }
 
 var loadedModuleSource = hostSource{
-	name: "kernel-loadedmodule", from: "`/proc/modules`", features: []string{"kernel.loadedmodule"},
-	facts: []declaration{
-		{"kernel-loadedmodule.<module>", "flag, with `_` for any `-` in the name", never},
-		{"rdma.available", "flag: `ib_uverbs` and `rdma_ucm` are loaded", always},
-	},
-	read: (*Host).loadedModules, derive: found.loadedModuleFacts,
+	name: "kernel-loadedmodule", read: (*Host).loadedModules,
 }
 
 var enabledModuleSource = hostSource{
-	name: "kernel-enabledmodule", from: "`/proc/modules`, `/lib/modules/*/modules.builtin`", features: []string{"kernel.enabledmodule"},
-	facts: []declaration{{"kernel-enabledmodule.<name>", "flag: loaded or built in. A built-in module keeps any `-`", never}},
-	read:  (*Host).enabledModules, optional: true,
-	derive: func(f found) { f.hideFlags("kernel.enabledmodule", "kernel-enabledmodule.") },
+	name: "kernel-enabledmodule", read: (*Host).enabledModules, optional: true,
 }
 
 var selinuxSource = hostSource{
-	name: "kernel-selinux", from: "`/sys/fs/selinux`", features: []string{"kernel.selinux"},
-	facts: []declaration{{"kernel-selinux.enabled", "flag: SELinux is enforcing", always}},
-	read:  (*Host).selinux,
+	name: "kernel-selinux", read: (*Host).selinux,
 }
 
 var kvmSource = hostSource{
-	name: "kernel-kvm", from: "`/sys/devices/virtual/misc`", features: []string{"kernel.kvm"},
-	facts: []declaration{{"kernel-kvm.enabled", "flag: the host can run KVM guests", never}},
-	read:  (*Host).kvm, optional: true,
+	name: "kernel-kvm", read: (*Host).kvm, optional: true,
 }
 
 func (h *Host) kernelVersion(f found) error {
@@ -56,7 +38,7 @@ func (h *Host) kernelVersion(f found) error {
 	attributes := versionParts(release, "major", "minor", "revision")
 	attributes["full"] = plan.LabelSafe(release) // as NodeFeatureRules expect
 	f.attributes("kernel.version", "kernel-version.", attributes, every)
-	f.set("kernel-version.full", release)
+	f.Set("kernel-version.full", release)
 	return err
 }
 
@@ -94,21 +76,8 @@ func (h *Host) modules() (map[string]bool, error) {
 
 func (h *Host) loadedModules(f found) error {
 	loaded, err := h.modules()
-	f.features["kernel.loadedmodule"] = Elements{Flags: loaded}
+	f.Features["kernel.loadedmodule"] = facts.Elements{Flags: loaded}
 	return err
-}
-
-func (f found) loadedModuleFacts() {
-	f.hideFlags("kernel.loadedmodule", "kernel-loadedmodule.")
-	if loaded := f.features["kernel.loadedmodule"].Flags; loaded["ib_uverbs"] && loaded["rdma_ucm"] {
-		f.flag("rdma.available", true)
-	}
-}
-
-func (f found) hideFlags(feature, prefix string) {
-	for name := range f.features[feature].Flags {
-		f.flag(prefix+name, false)
-	}
 }
 
 func (h *Host) enabledModules(f found) error {
@@ -133,7 +102,7 @@ func (h *Host) enabledModules(f found) error {
 			enabled[strings.Clone(name)] = true
 		}
 	}
-	f.features["kernel.enabledmodule"] = Elements{Flags: enabled}
+	f.Features["kernel.enabledmodule"] = facts.Elements{Flags: enabled}
 	return err
 }
 

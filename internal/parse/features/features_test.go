@@ -1,4 +1,4 @@
-package facts
+package features
 
 import (
 	"errors"
@@ -13,6 +13,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/parse/textfile"
 	"github.com/muster/muster/pkg/plan"
 )
@@ -24,7 +25,7 @@ func pairs(text, prefix string) map[string]string {
 	all := map[string]string{}
 	for pair := range strings.FieldsSeq(text) {
 		key, value, _ := strings.Cut(pair, "=")
-		if prefix != LabelPrefix || !strings.Contains(key, "/") {
+		if prefix != facts.LabelPrefix || !strings.Contains(key, "/") {
 			key = prefix + key
 		}
 		all[key] = value
@@ -75,8 +76,8 @@ var featureCases = []struct {
 func TestFeatureFileGrammar(t *testing.T) {
 	for _, tc := range featureCases {
 		t.Run(tc.name, func(t *testing.T) {
-			got := ReadFeatures(tree{"f": tc.text}.write(t), now)["feature/f"]
-			if diff := cmp.Diff(pairs(tc.labels, LabelPrefix), valuesOf(got.Labels)); diff != "" || got.Err != nil {
+			got := Read(tree{"f": tc.text}.write(t), now)["feature/f"]
+			if diff := cmp.Diff(pairs(tc.labels, facts.LabelPrefix), valuesOf(got.Labels)); diff != "" || got.Err != nil {
 				t.Errorf("error %v; labels (-want +got):\n%s", got.Err, diff)
 			}
 			if diff := cmp.Diff(pairs(tc.facts, "feature-"), valuesOf(got.Facts)); diff != "" {
@@ -99,7 +100,7 @@ func TestFeatureFileGrammar(t *testing.T) {
 
 func TestEachFeatureFileIsASourceOfItsOwn(t *testing.T) {
 	full := "k=full\n" + strings.Repeat("\n", maxFeatureFile-len("k=full\n"))
-	set := ReadFeatures(tree{
+	set := Read(tree{
 		"10-full": full, "20-linked": "-> ..data/linked", "30-large": full + "\n", "40-dangling": "-> nowhere",
 		"..data/linked": "\xef\xbb\xbf\nk=linked", ".hidden": "k=hidden", "sub/f": "k=sub", "to-sub": "-> sub",
 	}.write(t), now)
@@ -123,7 +124,7 @@ func TestEachFeatureFileIsASourceOfItsOwn(t *testing.T) {
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("sources (-want +got):\n%s", diff)
 	}
-	if fact, _, _ := set.Lookup("feature-k"); fact != (Fact{Value: "linked", Where: "20-linked:2"}) {
+	if fact, _, _ := set.Lookup("feature-k"); fact != (facts.Fact{Value: "linked", Where: "20-linked:2"}) {
 		t.Errorf("feature-k = %+v, want the later file's", fact)
 	}
 }
@@ -133,7 +134,7 @@ func TestFeatureFilesPastTheDirectorysLimitAreUnknown(t *testing.T) {
 	for name := range strings.SplitSeq("abcd", "") {
 		files[name] = strings.Repeat("\n", maxFeatureFile)
 	}
-	set := ReadFeatures(files.write(t), now)
+	set := Read(files.write(t), now)
 	if within, past := set["feature/d"], set["feature/z"]; within.Err != nil || !errors.Is(past.Err, errFeatureDirFull) {
 		t.Errorf("the last file within the limit: %v; the first past it: %v", within.Err, past.Err)
 	}
@@ -146,44 +147,44 @@ func TestAFeatureFileKeepsItsNameThroughJSON(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	set := ReadFeatures(dir, now)
+	set := Read(dir, now)
 	if len(set) != 5 || set["feature/café"].Name == "" || !roundTrip(t, set).Equal(set) {
 		t.Errorf("the sources are %q", slices.Sorted(maps.Keys(set)))
 	}
 }
 
 func TestFeatureFilesAreTheLocalFeatures(t *testing.T) {
-	set := ReadFeatures(tree{"1": "a=1\nb=1\n" + LabelPrefix + "c", "2": "a=2\n# +no-label\nd\n# +no-feature\ne"}.write(t), now)
-	for feature, want := range map[string]string{localFeature: "d=true", localLabel: "e=true"} {
+	set := Read(tree{"1": "a=1\nb=1\n" + facts.LabelPrefix + "c", "2": "a=2\n# +no-label\nd\n# +no-feature\ne"}.write(t), now)
+	for feature, want := range map[string]string{"local.feature": "d=true", "local.label": "e=true"} {
 		e, found, doubt := set.Elements(feature)
-		if diff := cmp.Diff(pairs("a=2 b=1 "+LabelPrefix+"c=true "+want, ""), e.Attributes); diff != "" || !found || doubt != "" {
+		if diff := cmp.Diff(pairs("a=2 b=1 "+facts.LabelPrefix+"c=true "+want, ""), e.Attributes); diff != "" || !found || doubt != "" {
 			t.Errorf("%s: found %v, doubt %q (-want +got):\n%s", feature, found, doubt, diff)
 		}
 	}
-	if _, _, doubt := ReadFeatures(tree{"f": "-> nowhere"}.write(t), now).Elements(localLabel); doubt == "" {
+	if _, _, doubt := Read(tree{"f": "-> nowhere"}.write(t), now).Elements("local.label"); doubt == "" {
 		t.Error("an unreadable file leaves no doubt")
 	}
 }
 
 func TestAMissingFeatureDirectoryIsNotAnEmptyOne(t *testing.T) {
 	dir := t.TempDir()
-	if _, _, doubt := ReadFeatures(dir, now).Lookup("feature-k"); doubt != "" {
+	if _, _, doubt := Read(dir, now).Lookup("feature-k"); doubt != "" {
 		t.Errorf("an empty directory is in doubt: %s", doubt)
 	}
-	if got := ReadFeatures(dir+"/missing", now)[Feature]; !errors.Is(got.Err, fs.ErrNotExist) || got.Invalid {
+	if got := Read(dir+"/missing", now)[facts.Feature]; !errors.Is(got.Err, fs.ErrNotExist) || got.Invalid {
 		t.Errorf("a missing directory: error %v, invalid %v", got.Err, got.Invalid)
 	}
 }
 
 func TestTheFeatureDirectorysVersionFollowsItsListing(t *testing.T) {
-	digest := func(files tree) [32]byte { return ReadFeatures(files.write(t), now)[Feature].Version.Digest }
+	digest := func(files tree) [32]byte { return Read(files.write(t), now)[facts.Feature].Version.Digest }
 	if digest(tree{"a": "1"}) != digest(tree{"a": "2", ".tmp": ""}) || digest(tree{"a": "1"}) == digest(tree{"a": "1", "b": ""}) {
 		t.Error("the version must change with the names of the files, and with nothing else")
 	}
 }
 
 func TestAFileOfRubbishGivesFewNotes(t *testing.T) {
-	notes := ReadFeatures(tree{"f": strings.Repeat("\x00\n", 1000)}.write(t), now)["feature/f"].Notes
+	notes := Read(tree{"f": strings.Repeat("\x00\n", 1000)}.write(t), now)["feature/f"].Notes
 	if len(notes) != maxNotes+1 || !strings.Contains(notes[maxNotes], "980 more lines") {
 		t.Errorf("%d notes, ending in %q", len(notes), notes[len(notes)-1])
 	}
@@ -205,4 +206,36 @@ func FuzzFeatureFile(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestAttributesSayWhereTheyCameFrom(t *testing.T) {
+	dir := tree{"rack": "Row 1\n"}.write(t)
+	for setting, where := range map[string]string{"rack:Row 1": "--attributes", "file://" + dir: dir} {
+		got := ReadAttributes(setting, "example.com/")
+		if diff := cmp.Diff(map[string]facts.Fact{"attribute-rack": {Value: "Row 1", Where: where}}, got.Facts); diff != "" || got.Err != nil {
+			t.Errorf("%s: error %v; facts (-want +got):\n%s", setting, got.Err, diff)
+		}
+	}
+}
+
+func TestANameThatMesosAllowsIsMadeLabelSafe(t *testing.T) {
+	got := ReadAttributes("dc/rack:r1;_zone_:a;os.name:b", "example.com/")
+	if diff := cmp.Diff(pairs("dc_rack=r1 zone=a os.name=b", "attribute-"), valuesOf(got.Facts)); diff != "" {
+		t.Errorf("error %v; facts (-want +got):\n%s", got.Err, diff)
+	}
+	for setting, want := range map[string]string{"dc/rack:a;dc_rack:b": `"dc_rack" is both`, "机架1:a": "not a label key", "/:a": "not a label key"} {
+		if err := ReadAttributes(setting, "example.com/").Err; err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: %v; want %s", setting, err, want)
+		}
+	}
+}
+
+func TestBadAttributesDifferFromUnreachableOnes(t *testing.T) {
+	dir := tree{"grammar": "a:1\nrack", "set": "a:{b}", "large": strings.Repeat("\n", 64<<10+1), "lines/rack": "a\nb"}.write(t)
+	for name, invalid := range map[string]bool{"grammar": true, "set": true, "large": true, "lines": true, "missing": false} {
+		got := ReadAttributes("file://"+dir+"/"+name, "example.com/")
+		if got.Err == nil || !strings.Contains(got.Err.Error(), dir+"/"+name) || got.Invalid != invalid || len(got.Facts) > 0 {
+			t.Errorf("%s: error %v, invalid %v, facts %v", name, got.Err, got.Invalid, got.Facts)
+		}
+	}
 }

@@ -1,4 +1,4 @@
-package facts
+package hardware
 
 import (
 	"cmp"
@@ -10,20 +10,7 @@ import (
 const cpus = "sys/devices/system/cpu"
 
 var cpuSource = hostSource{
-	name: "cpu", from: "`/proc/cpuinfo`, `/sys/devices/system/cpu`, CPUID", features: []string{"cpu.cpuid", "cpu.model", "cpu.topology"},
-	facts: []declaration{
-		{"cpu-cpuid.<FLAG>", "flag, such as `AVX2` or `X86_64_V3`", "node-feature-discovery's default set, without common flags such as `SSE4`"},
-		{"cpu-cpuid.AVX10_VERSION", "such as `1`", always},
-		{"cpu-model.vendor_id", "such as `Intel`", always},
-		{"cpu-model.family", "such as `6`", always},
-		{"cpu-model.id", "such as `106`", always},
-		{"cpu-model.hypervisor", "such as `kvm`, or `none`. Only x86 can tell", always},
-		{"cpu-model.name", "the model's full name", never},
-		{"cpu-count", "logical CPUs", always},
-		{"cpu-socket_count", "sockets in use", never},
-		{"cpu-hardware_multithreading", "`true` or `false`", always},
-	},
-	read: (*Host).cpu, derive: found.cpuFlagFacts, stamp: (*Host).onlineCPUs,
+	name: "cpu", read: (*Host).cpu, stamp: (*Host).onlineCPUs,
 }
 
 var cpuVendors = map[string]string{
@@ -58,7 +45,7 @@ func (h *Host) cpu(f found) error {
 	if err != nil {
 		return err
 	}
-	f.set("cpu-count", strconv.Itoa(len(ids)))
+	f.Set("cpu-count", strconv.Itoa(len(ids)))
 	f.cpuModel(p)
 	f.cpuFlags(p)
 
@@ -127,6 +114,6 @@ func (f found) cpuModel(p *processor) {
 	}
 	f.attributes("cpu.model", "cpu-model.", model, every)
 	if name := info["model name"]; name != "" {
-		f.hide("cpu-model.name", name)
+		f.Hide("cpu-model.name", name)
 	}
 }

@@ -1,4 +1,4 @@
-package facts
+package hardware
 
 import (
 	"cmp"
@@ -7,13 +7,7 @@ import (
 )
 
 var pstateSource = hostSource{
-	name: "cpu-pstate", from: "`/sys/devices/system/cpu`", features: []string{"cpu.pstate"},
-	facts: []declaration{
-		{"cpu-pstate.status", "`active` or `passive`, with the `intel_pstate` driver", always},
-		{"cpu-pstate.turbo", "`true` or `false`", always},
-		{"cpu-pstate.scaling_governor", "such as `performance`, if the driver is active and all CPUs agree", always},
-	},
-	read: (*Host).pstate, optional: true,
+	name: "cpu-pstate", read: (*Host).pstate, optional: true,
 	// Tools set every CPU's governor at once, so the first stands for hundreds.
 	stamp: func(h *Host) string {
 		return h.try(cpus, "intel_pstate/status") + h.try(cpus, "intel_pstate/no_turbo") + h.try(cpus, "cpufreq/policy0/scaling_governor")
@@ -21,36 +15,20 @@ var pstateSource = hostSource{
 }
 
 var cstateSource = hostSource{
-	name: "cpu-cstate", from: "`/sys/module/intel_idle`", features: []string{"cpu.cstate"},
-	facts: []declaration{{"cpu-cstate.enabled", "`true` or `false`, with the `intel_idle` driver", always}},
-	read:  (*Host).cstate, optional: true,
+	name: "cpu-cstate", read: (*Host).cstate, optional: true,
 }
 
 var sstSource = hostSource{
-	name: "cpu-power", from: "`/sys/devices/system/cpu`", features: []string{"cpu.sst"},
-	facts: []declaration{{"cpu-power.sst_bf.enabled", "flag: Intel Speed Select gives some cores a higher base frequency", always}},
-	read:  (*Host).sst, optional: true,
+	name: "cpu-power", read: (*Host).sst, optional: true,
 	stamp: func(h *Host) string { return h.onlineCPUs() + " " + h.try(cpus, "cpufreq/policy0/base_frequency") },
 }
 
 var rdtSource = hostSource{
-	name: "cpu-rdt", from: "`/proc/cpuinfo`, `/sys/fs/resctrl`", features: []string{"cpu.rdt"},
-	facts: []declaration{
-		{"cpu-rdt.RDTMON", "flag: resource monitoring", never},
-		{"cpu-rdt.RDTCMT", "flag: cache monitoring", never},
-		{"cpu-rdt.RDTMBM", "flag: memory bandwidth monitoring", never},
-		{"cpu-rdt.RDTMBA", "flag: memory bandwidth allocation", never},
-		{"cpu-rdt.RDTL2CA", "flag: L2 cache allocation", never},
-		{"cpu-rdt.RDTL3CA", "flag: L3 cache allocation", never},
-		{"cpu-rdt.RDTL3CA_NUM_CLOSID", "its classes besides the default, if resctrl is mounted", never},
-	},
-	read: (*Host).rdt, optional: true,
+	name: "cpu-rdt", read: (*Host).rdt, optional: true,
 }
 
 var coprocessorSource = hostSource{
-	name: "cpu-coprocessor", from: "`/sys/devices/vio`", features: []string{"cpu.coprocessor"},
-	facts: []declaration{{"cpu-coprocessor.nx_gzip", "flag: POWER's gzip accelerator", always}},
-	read:  (*Host).coprocessor, optional: true,
+	name: "cpu-coprocessor", read: (*Host).coprocessor, optional: true,
 }
 
 func (h *Host) pstate(f found) error {

@@ -1,4 +1,4 @@
-package facts
+package inventory
 
 import (
 	"bytes"
@@ -209,3 +209,7 @@ func (r row) cell(i int) string {
 	}
 	return text
 }
+
+const byteOrderMark = "\uFEFF"
+
+var newlines = strings.NewReplacer("\r\n", "\n", "\r", "\n")

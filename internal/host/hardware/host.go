@@ -1,4 +1,6 @@
-package facts
+// Package hardware reads a machine's facts. Each source is declared in
+// [facts.HostSources], and has its reader here.
+package hardware
 
 import (
 	"context"
@@ -8,6 +10,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/host/stall"
+	"github.com/muster/muster/internal/model/facts"
 )
 
 const (
@@ -40,7 +43,7 @@ type reader struct {
 }
 
 type reading struct {
-	source        Source
+	source        facts.Source
 	stamp         string
 	read, checked time.Time
 }
@@ -55,48 +58,48 @@ func NewHost(root, name string) *Host {
 }
 
 // Read reads every host source, and returns within [ReadTimeout].
-func (h *Host) Read(ctx context.Context) Set { return h.ReadFor(ctx, Demand{All: true}) }
+func (h *Host) Read(ctx context.Context) facts.Set { return h.ReadFor(ctx, facts.Demand{All: true}) }
 
 // ReadFor returns every host source, within [ReadTimeout]. Those that d needs
 // are current, as are PCI and USB devices. Of the rest, the costly ones are
 // skipped and the others may be ten minutes old. A source that has not changed
 // shares its maps with the last result, which makes [Set.Equal] quick.
-func (h *Host) ReadFor(ctx context.Context, d Demand) Set {
+func (h *Host) ReadFor(ctx context.Context, d facts.Demand) facts.Set {
 	ctx, cancel := context.WithTimeout(ctx, ReadTimeout)
 	defer cancel()
 	named := d.Sources()
-	results := make([]Source, len(hostSources))
+	results := make([]facts.Source, len(hostSources))
 	var wait sync.WaitGroup
 	for i, s := range hostSources {
 		r := h.readers[s.name]
 		switch last := r.last.Load(); {
 		case d.All || named[s.name] || s.pluggable:
-		case s.costly:
+		case facts.HostSourceNamed(s.name).Costly:
 			r.last.Store(nil)
-			results[i] = Source{Name: s.name, Skipped: true}
+			results[i] = facts.Source{Name: s.name, Skipped: true}
 			continue
 		case last != nil && time.Since(last.checked) < undemandedEvery:
 			results[i] = last.source
 			continue
 		}
 		wait.Go(func() {
-			source, ok := stall.Do(ctx, r.guard, func() Source { return h.refresh(s, r) })
+			source, ok := stall.Do(ctx, r.guard, func() facts.Source { return h.refresh(s, r) })
 			if !ok {
-				source = Source{Name: s.name, Err: fmt.Errorf("read %s: %w", s.name, ErrStuck)}
+				source = facts.Source{Name: s.name, Err: fmt.Errorf("read %s: %w", s.name, ErrStuck)}
 			}
 			results[i] = source
 		})
 	}
 	wait.Wait()
 
-	set := make(Set, len(hostSources))
+	set := make(facts.Set, len(hostSources))
 	for i, s := range hostSources {
 		set[s.name] = results[i]
 		if err := results[i].Err; err != nil && s.optional && !named[s.name] {
-			set[s.name] = Source{Name: s.name, Skipped: true, Unavailable: err.Error()}
+			set[s.name] = facts.Source{Name: s.name, Skipped: true, Unavailable: err.Error()}
 		}
 	}
-	set[kernelConfig] = set[kernelConfig].listOptions(d)
+	set[facts.KernelConfig] = set[facts.KernelConfig].ListOptions(d)
 	return set
 }
 
@@ -110,7 +113,7 @@ func (h *Host) Expire() {
 }
 
 // refresh reads a source, unless its stamp shows that it has not changed.
-func (h *Host) refresh(s *hostSource, r *reader) Source {
+func (h *Host) refresh(s *hostSource, r *reader) facts.Source {
 	now, last := time.Now(), r.last.Load()
 	next := &reading{read: now, checked: now}
 	defer r.last.Store(next)
@@ -123,7 +126,7 @@ func (h *Host) refresh(s *hostSource, r *reader) Source {
 	}
 
 	next.source = s.readFrom(h)
-	unchanged := last != nil && last.source.equal(next.source)
+	unchanged := last != nil && last.source.Equal(next.source)
 	if unchanged {
 		next.source = last.source
 	}

@@ -1,0 +1,133 @@
+// Package inventory reads a CSV or TSV file with a row for each host.
+package inventory
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/parse/textfile"
+)
+
+const (
+	maxInventory = 16 << 20
+)
+
+type inventoryFile facts.InventoryFile
+
+// Read returns the facts in host's row. It holds little of the file at a time,
+// and a mistake in another host's row does not concern it.
+func Read(file facts.InventoryFile, host string) facts.Source {
+	f := inventoryFile(file)
+	host = hostName(host)
+	var source facts.Source
+	digest := sha256.New()
+	modified, err := textfile.Stream(f.Path, maxInventory, func(text io.Reader) error {
+		text = io.TeeReader(text, digest)
+		rows := streamRows(text)
+		source = f.search(rows, host)
+		_, err := io.Copy(io.Discard, text) // the version is the whole file's
+		return errors.Join(rows.err, err)
+	})
+	if err != nil {
+		return facts.Unread(facts.Inventory, err)
+	}
+	source.Version = facts.Version{Digest: [sha256.Size]byte(digest.Sum(nil)), Modified: modified}
+	return source
+}
+
+func (f inventoryFile) search(rows *rowReader, host string) facts.Source {
+	h, err := readHeader(rows, facts.ColumnName(f.HostColumn))
+	if err != nil {
+		return facts.Source{Name: facts.Inventory, Err: f.wrap(err), Invalid: true}
+	}
+	return f.sourceOf(h, host, rows.all())
+}
+
+// sourceOf picks host's row from candidates, which are in the file's order.
+func (f inventoryFile) sourceOf(h *header, host string, candidates iter.Seq[row]) facts.Source {
+	source := facts.Source{Name: facts.Inventory, Columns: h.named()}
+	invalid := func(line int, err error) facts.Source {
+		return facts.Source{Name: facts.Inventory, Columns: source.Columns, Err: f.errorAt(line, err), Invalid: true}
+	}
+	var firstLine int
+	var firstName string
+	for r := range candidates {
+		if !h.isAbout(r, host) {
+			continue
+		}
+		if flaw := h.flawOf(r); flaw != nil {
+			return invalid(r.line, flaw)
+		}
+		name := hostName(r.cell(h.host))
+		if firstLine > 0 {
+			return invalid(r.line, repeatedHost(host, firstLine, name == firstName))
+		}
+		firstLine, firstName = r.line, name
+		f.readRow(&source, h, r)
+	}
+	if firstLine == 0 && !f.IgnoreMissingRow {
+		source.Err = f.wrap(fmt.Errorf("%w %q", facts.ErrNoRow, host))
+	}
+	return source
+}
+
+// readRow gives source a row's facts. A bad cell leaves only its own in doubt.
+func (f inventoryFile) readRow(source *facts.Source, h *header, r row) {
+	source.Facts, source.Doubts = map[string]facts.Fact{}, map[string]string{}
+	where := fmt.Sprintf("%s:%d", strings.ToValidUTF8(filepath.Base(f.Path), "\uFFFD"), r.line)
+	repeated, required := h.repeated(), f.required()
+	for i, column := range h.columns {
+		name, cell := facts.InventoryPrefix+column, r.cell(i)
+		switch err := checkCell(column, cell, required); {
+		case column == "":
+		case repeated[column] != nil:
+			source.Doubts[name] = f.errorAt(h.line, repeated[column]).Error()
+		case err != nil:
+			source.Doubts[name] = f.errorAt(r.line, err).Error()
+		case cell != "":
+			source.Facts[name] = facts.Fact{Value: cell, Where: where}
+		}
+	}
+	if err := h.shortfall(r); err != nil {
+		source.Notes = []string{fmt.Sprintf("%s: %v", where, err)}
+	}
+}
+
+func (f inventoryFile) required() []string {
+	names := make([]string, len(f.Required))
+	for i, column := range f.Required {
+		names[i] = facts.ColumnName(column)
+	}
+	return names
+}
+
+func checkCell(column, cell string, required []string) error {
+	switch {
+	case column == "":
+	case cell == "" && slices.Contains(required, column):
+		return fmt.Errorf("the required column %q is empty", column)
+	case !isText(cell):
+		return fmt.Errorf("column %q: %w", column, errNotUTF8)
+	}
+	return nil
+}
+
+func repeatedHost(host string, firstLine int, sameName bool) error {
+	if sameName {
+		return fmt.Errorf("host %.80q appears twice, here and on line %d", host, firstLine)
+	}
+	return fmt.Errorf("host %.80q appears twice, by full or short name, here and on line %d", host, firstLine)
+}
+
+func (f inventoryFile) wrap(err error) error { return fmt.Errorf("read %s: %w", f.Path, err) }
+
+func (f inventoryFile) errorAt(line int, err error) error {
+	return fmt.Errorf("read %s: line %d: %w", f.Path, line, err)
+}

@@ -98,6 +98,8 @@ func (l *logCheck) Matched(m check.Match) {
 			return // the log is being read again
 		}
 		l.counted[n-1].Line = ""
+	} else {
+		l.check.verdict.Earliest = m
 	}
 	l.counted = keepNewest(l.counted, m, l.log.Count)
 	l.check.addMatch(m)
@@ -158,15 +160,17 @@ func (l *logCheck) judge() {
 	case c.verdict.State != check.Failing:
 		c.verdict.Since = 0
 	}
+	c.verdict.Ends = time.Time{}
+	if outcome.State == check.Failing && l.log.Within > 0 {
+		c.verdict.Ends = l.counted[0].At.Add(l.log.Within)
+	}
 	l.runner.report(c)
 
-	var next time.Time
-	switch {
-	case outcome.State == check.Failing && l.log.Within > 0:
-		next = l.counted[0].At.Add(l.log.Within)
-	case c.verdict.Flapping:
+	next := c.verdict.Ends
+	if next.IsZero() && c.verdict.Flapping {
 		next = c.verdict.steadyAt(logSchedule)
-	default:
+	}
+	if next.IsZero() {
 		return
 	}
 	if l.review == nil {

@@ -85,7 +85,9 @@ func TestALogCheckRecoversAsItsWindowSlides(t *testing.T) {
 		l.line()
 		advance(9*time.Minute - 1)
 		l.want(t, check.Failing, 3, "2 matching lines within 10m0s, the last: line 4")
+		equal(t, time.Now().Add(1), l.result().Ends)
 		advance(1)
+		equal(t, time.Time{}, l.result().Ends)
 		equal(t, check.Passing, l.reports[l.reportCount()-1].State)
 	})
 }
@@ -114,6 +116,9 @@ func TestAStormIsReportedOnceASecond(t *testing.T) {
 		equal(t, 5, l.reportCount()) // caught up, the first line, and then after 1, 2 and 3 seconds
 		last := l.reports[4]
 		equal(t, [3]int64{2500, maxMatches, 2485}, [3]int64{last.Total, int64(len(last.Matches)), last.Matches[0].Position})
+		for after, want := range map[int64]string{0: "line 1", 1: "line 2485", 2490: "line 2491", 2500: ""} {
+			equal(t, want, last.MatchAfter(after).Line)
+		}
 	})
 }
 

@@ -62,7 +62,25 @@ type Result struct {
 	// Since is the Position of the oldest match that a failing log check needs
 	// to reach its count.
 	Since int64 `json:"since,omitempty"`
+	// Ends is when a failing log check with a window will pass, unless more lines match.
+	Ends time.Time `json:"ends,omitzero"`
+	// Earliest is a log check's first match, which Matches may no longer have.
+	Earliest Match `json:"earliest,omitzero"`
 	// Total counts all matches, and Lost the log's records that were never read.
 	Total int64 `json:"total,omitempty"`
 	Lost  int64 `json:"lost,omitempty"`
+}
+
+// MatchAfter returns the oldest match that is still known and is past a
+// position. The zero Match means that there is none.
+func (r Result) MatchAfter(position int64) Match {
+	if r.Earliest.Position > position {
+		return r.Earliest
+	}
+	for _, m := range r.Matches {
+		if m.Position > position {
+			return m
+		}
+	}
+	return Match{}
 }

@@ -10,10 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/cluster/report"
 	"github.com/muster/muster/internal/decide/rules"
 	"github.com/muster/muster/internal/host/sources"
+	"github.com/muster/muster/internal/model/caps"
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/pkg/plan"
@@ -127,7 +127,7 @@ func (a *Agent) passOnNeeds(pass reconcile.Pass, decision *rules.Decision) {
 	switch {
 	case a.opts.DryRun:
 	case errors.Is(pass.Err, reconcile.ErrNoNode):
-		a.slots.Need(budget.Needs{})
+		a.slots.Need(caps.Needs{})
 	case decision != nil && pass.Node != nil && pass.Node.UID == decision.Needs.Node:
 		needs := decision.Needs
 		// A write that failed may have landed, and put on a taint that needs its slot.

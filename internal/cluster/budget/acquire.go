@@ -9,6 +9,8 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/internal/model/caps"
 )
 
 // attempts is how many races for a slot are run before waiting.
@@ -17,7 +19,7 @@ const attempts = 3
 // acquire takes a slot, unless we have one or there is no room, and returns the
 // pool as it then was. Each step has its own timeout: on a server that is slow to
 // answer a whole fleet, one timeout for them all would let nobody finish.
-func (k *Keeper) acquire(ctx context.Context, need Need) (pool, error) {
+func (k *Keeper) acquire(ctx context.Context, need caps.Need) (pool, error) {
 	var (
 		p       pool
 		counted int
@@ -63,10 +65,10 @@ func (k *Keeper) acquire(ctx context.Context, need Need) (pool, error) {
 	return p, nil
 }
 
-func (k *Keeper) countNodes(ctx context.Context, need Need) (int, error) {
+func (k *Keeper) countNodes(ctx context.Context, need caps.Need) (int, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	return k.fleet.CountNodes(ctx, need.nodeSelector())
+	return k.fleet.CountNodes(ctx, nodeSelector(need))
 }
 
 func (k *Keeper) create(ctx context.Context, lease *coordinationv1.Lease) (*coordinationv1.Lease, error) {
@@ -77,10 +79,10 @@ func (k *Keeper) create(ctx context.Context, lease *coordinationv1.Lease) (*coor
 
 // survey reads a need's slots. Someone may have edited a slot's labels, so it
 // also looks by name for each suspect that the labels do not find.
-func (k *Keeper) survey(ctx context.Context, need Need, suspects []string) (pool, error) {
+func (k *Keeper) survey(ctx context.Context, need caps.Need, suspects []string) (pool, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	list, err := k.leases.List(ctx, metav1.ListOptions{LabelSelector: need.slotSelector()})
+	list, err := k.leases.List(ctx, metav1.ListOptions{LabelSelector: slotSelector(need)})
 	if err != nil {
 		return pool{}, fmt.Errorf("list budget slots: %w", err)
 	}
@@ -110,14 +112,14 @@ func (k *Keeper) survey(ctx context.Context, need Need, suspects []string) (pool
 }
 
 // adopt notes a slot that is ours, mends its labels, and reports whether it meets need.
-func (k *Keeper) adopt(ctx context.Context, need Need, lease *coordinationv1.Lease) bool {
+func (k *Keeper) adopt(ctx context.Context, need caps.Need, lease *coordinationv1.Lease) bool {
 	slot := slotOf(lease)
 	if slot.Holder != k.holder && slot.uid != k.held[slot.Name].uid {
 		delete(k.held, slot.Name)
 		return false
 	}
 	k.held[slot.Name] = slot
-	if slot.owner != need.Node || !need.covers(slot.Name) {
+	if slot.owner != need.Node || !need.Covers(slot.Name) {
 		return false
 	}
 	mended := lease.DeepCopy()

@@ -11,6 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
+
+	"github.com/muster/muster/internal/model/caps"
 )
 
 const (
@@ -34,12 +36,12 @@ type Keeper struct {
 	wake     chan struct{}
 
 	mu     sync.Mutex
-	needs  *Needs // nil until they are first given
-	grants Grants
+	needs  *caps.Needs // nil until they are first given
+	grants caps.Grants
 
 	// The rest belongs to the goroutine that calls Sync.
 	held   map[string]Slot
-	claims map[Need]*claim
+	claims map[caps.Need]*claim
 	// listed is set while held is known to have every slot of ours.
 	listed bool
 	// unansweredUntil is how long held may be missing a create with no reply.
@@ -48,7 +50,7 @@ type Keeper struct {
 
 // A claim is the standing answer to a need, good until its watch ends.
 type claim struct {
-	grant    Grant
+	grant    caps.Grant
 	outdated <-chan struct{}
 	stop     context.CancelFunc
 }
@@ -67,13 +69,13 @@ func (c *claim) current() bool {
 func NewKeeper(leases Leases, fleet Fleet, holder Holder, onChange func()) *Keeper {
 	return &Keeper{
 		leases: leases, fleet: fleet, holder: holder, onChange: onChange,
-		wake: make(chan struct{}, 1), held: map[string]Slot{}, claims: map[Need]*claim{},
+		wake: make(chan struct{}, 1), held: map[string]Slot{}, claims: map[caps.Need]*claim{},
 	}
 }
 
 // Need replaces what is needed. A grant for anything else is withdrawn before it
 // returns, so that nothing is written on the strength of a slot that is being freed.
-func (k *Keeper) Need(needs Needs) {
+func (k *Keeper) Need(needs caps.Needs) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if old := k.needs; old != nil && old.Node == needs.Node && old.KeepOthers == needs.KeepOthers && slices.Equal(old.List, needs.List) {
@@ -85,17 +87,17 @@ func (k *Keeper) Need(needs Needs) {
 }
 
 // Grants returns the answers so far.
-func (k *Keeper) Grants() Grants {
+func (k *Keeper) Grants() caps.Grants {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.grants
 }
 
-func (k *Keeper) stillNeeded(grants Grants) Grants {
-	return slices.DeleteFunc(slices.Clone(grants), func(g Grant) bool { return !slices.Contains(k.needs.List, g.Need) })
+func (k *Keeper) stillNeeded(grants caps.Grants) caps.Grants {
+	return slices.DeleteFunc(slices.Clone(grants), func(g caps.Grant) bool { return !slices.Contains(k.needs.List, g.Need) })
 }
 
-func (k *Keeper) latestNeeds() *Needs {
+func (k *Keeper) latestNeeds() *caps.Needs {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.needs
@@ -173,18 +175,18 @@ func (k *Keeper) Sync(ctx context.Context) error {
 }
 
 // claim answers a need, and watches for a reason to think again.
-func (k *Keeper) claim(ctx context.Context, need Need) error {
+func (k *Keeper) claim(ctx context.Context, need caps.Need) error {
 	p, err := k.acquire(ctx, need)
 	watching, stop := context.WithCancel(ctx)
-	c := &claim{grant: Grant{Need: need, Answer: Full, Slot: p.mine}, outdated: watching.Done(), stop: stop}
+	c := &claim{grant: caps.Grant{Need: need, Answer: caps.Full, Slot: p.mine}, outdated: watching.Done(), stop: stop}
 	k.claims[need] = c
 	if err != nil {
 		stop()
-		c.grant.Answer, c.grant.Error, c.grant.Slot = Pending, err.Error(), k.heldFor(need)
+		c.grant.Answer, c.grant.Error, c.grant.Slot = caps.Pending, err.Error(), k.heldFor(need)
 		return err
 	}
 	if p.mine != "" {
-		c.grant.Answer = Granted
+		c.grant.Answer = caps.Granted
 	}
 	go func() {
 		p.watch(watching, k.leases)
@@ -194,17 +196,17 @@ func (k *Keeper) claim(ctx context.Context, need Need) error {
 	return nil
 }
 
-func (k *Keeper) heldFor(need Need) string {
+func (k *Keeper) heldFor(need caps.Need) string {
 	for _, name := range slices.Sorted(maps.Keys(k.held)) {
-		if need.covers(name) && k.held[name].owner == need.Node {
+		if need.Covers(name) && k.held[name].owner == need.Node {
 			return name
 		}
 	}
 	return ""
 }
 
-func (k *Keeper) publish(needs []Need) {
-	var grants Grants
+func (k *Keeper) publish(needs []caps.Need) {
+	var grants caps.Grants
 	for _, need := range needs {
 		if c := k.claims[need]; c != nil {
 			grants = append(grants, c.grant)
@@ -249,11 +251,11 @@ func (k *Keeper) needed(slot Slot) bool {
 	if slot.owner != needs.Node {
 		return false // it is an earlier Node's of this name
 	}
-	return needs.KeepOthers || slices.ContainsFunc(needs.List, func(need Need) bool {
+	return needs.KeepOthers || slices.ContainsFunc(needs.List, func(need caps.Need) bool {
 		// A create with no reply can leave two slots where one is granted.
 		c := k.claims[need]
-		spare := c != nil && c.grant.Answer == Granted && c.grant.Slot != slot.Name
-		return need.covers(slot.Name) && !spare
+		spare := c != nil && c.grant.Answer == caps.Granted && c.grant.Slot != slot.Name
+		return need.Covers(slot.Name) && !spare
 	})
 }
 

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
+	"github.com/muster/muster/internal/model/caps"
 	"github.com/muster/muster/internal/sleep"
 )
 
@@ -36,11 +37,11 @@ func after(d time.Duration) {
 type agent struct {
 	*Keeper
 	client *client
-	need   Need
+	need   caps.Need
 	kill   context.CancelFunc
 }
 
-func start(t *testing.T, s *store, name string, need Need) *agent {
+func start(t *testing.T, s *store, name string, need caps.Need) *agent {
 	need.Budget, need.Node = "disk", types.UID(name)
 	a := &agent{client: &client{store: s, nodes: 200, requests: map[string]int{}}, need: need}
 	a.Keeper = NewKeeper(a.client, a.client, Holder{Node: name}, func() {})
@@ -51,39 +52,39 @@ func start(t *testing.T, s *store, name string, need Need) *agent {
 }
 
 func (a *agent) want(wanted bool) {
-	needs := Needs{Node: a.need.Node}
+	needs := caps.Needs{Node: a.need.Node}
 	if wanted {
-		needs.List = []Need{a.need}
+		needs.List = []caps.Need{a.need}
 	}
 	a.Need(needs)
 	synctest.Wait()
 }
 
-func (a *agent) answer() Answer { return a.Grants().For(a.need).Answer }
+func (a *agent) answer() caps.Answer { return a.Grants().For(a.need).Answer }
 
 func TestAWaiterMakesNoRequestUntilASlotIsFreed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newStore()
-		holder, waiter := start(t, s, "a", Need{Count: 1}), start(t, s, "b", Need{Count: 1})
+		holder, waiter := start(t, s, "a", caps.Need{Count: 1}), start(t, s, "b", caps.Need{Count: 1})
 		waiter.want(false)
 		holder.want(true)
 		waiter.client.set(func() { clear(waiter.client.requests) })
 		waiter.want(true)
 		after(4 * time.Minute)
-		equal(t, "answers", []Answer{holder.answer(), waiter.answer()}, []Answer{Granted, Full})
+		equal(t, "answers", []caps.Answer{holder.answer(), waiter.answer()}, []caps.Answer{caps.Granted, caps.Full})
 		equal(t, "the waiter's requests", waiter.client.requests, map[string]int{"list": 1, "watch": 1})
 
 		holder.want(false)
 		after(headStart + spread)
 		equal(t, "holders", s.holders(), []string{"b"})
-		equal(t, "the waiter's answer", waiter.answer(), Granted)
+		equal(t, "the waiter's answer", waiter.answer(), caps.Granted)
 	})
 }
 
 func TestAHolderTakesBackADeletedSlotBeforeAWaiterCan(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newStore()
-		holder, waiter := start(t, s, "a", Need{Count: 1}), start(t, s, "b", Need{Count: 1})
+		holder, waiter := start(t, s, "a", caps.Need{Count: 1}), start(t, s, "b", caps.Need{Count: 1})
 		holder.want(true)
 		waiter.want(true)
 		for range 20 {
@@ -98,36 +99,36 @@ func TestAHolderTakesBackADeletedSlotBeforeAWaiterCan(t *testing.T) {
 
 func TestRequestsThatHangLeaveANeedPendingAndAreTriedAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		a := start(t, newStore(), "a", Need{Count: 1})
+		a := start(t, newStore(), "a", caps.Need{Count: 1})
 		a.client.set(func() {
 			a.client.fault = func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }
 		})
 		a.want(true)
 		after(time.Minute)
-		if grant := a.Grants().For(a.need); grant.Answer != Pending || grant.Error == "" {
+		if grant := a.Grants().For(a.need); grant.Answer != caps.Pending || grant.Error == "" {
 			t.Fatalf("the grant is %+v", grant)
 		}
 		a.client.set(func() { a.client.fault = nil })
 		after(time.Minute)
-		equal(t, "answer", a.answer(), Granted)
+		equal(t, "answer", a.answer(), caps.Granted)
 	})
 }
 
 func TestASlotIsTakenFromAServerThatIsSlowToAnswerEachRequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		a := start(t, newStore(), "a", Need{Percent: 5})
+		a := start(t, newStore(), "a", caps.Need{Percent: 5})
 		a.client.set(func() {
 			a.client.fault = func(ctx context.Context) error { sleep.For(ctx, requestTimeout*9/10); return ctx.Err() }
 		})
 		a.want(true)
 		after(3 * requestTimeout)
-		equal(t, "answer", a.answer(), Granted)
+		equal(t, "answer", a.answer(), caps.Granted)
 	})
 }
 
 func TestABusyServerIsAskedLessAndLessHoweverItsErrorsAreWorded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		a := start(t, newStore(), "a", Need{Count: 1})
+		a := start(t, newStore(), "a", caps.Need{Count: 1})
 		a.want(false)
 		a.client.set(func() {
 			a.client.fault = func(context.Context) error { return apierrors.NewTooManyRequests(time.Now().String(), 1) }
@@ -139,18 +140,18 @@ func TestABusyServerIsAskedLessAndLessHoweverItsErrorsAreWorded(t *testing.T) {
 		}
 		a.client.set(func() { a.client.fault = nil })
 		after(2 * time.Minute)
-		equal(t, "answer", a.answer(), Granted)
+		equal(t, "answer", a.answer(), caps.Granted)
 	})
 }
 
 func TestRefusalsBackOffAndAnOldSlotIsFreedInTheEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newStore()
-		earlier := start(t, s, "a", Need{Count: 1})
+		earlier := start(t, s, "a", caps.Need{Count: 1})
 		earlier.want(true)
 		earlier.kill()
 
-		a := start(t, s, "a", Need{Count: 1})
+		a := start(t, s, "a", caps.Need{Count: 1})
 		a.client.set(func() {
 			a.client.fault = func(context.Context) error { return apierrors.NewForbidden(leaseResource, "", errors.New("no")) }
 		})
@@ -168,7 +169,7 @@ func TestRefusalsBackOffAndAnOldSlotIsFreedInTheEnd(t *testing.T) {
 func TestASlotWhoseReplyWasLostDoesNotLeak(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newStore()
-		a := start(t, s, "a", Need{Count: 5})
+		a := start(t, s, "a", caps.Need{Count: 5})
 		a.client.set(func() { a.client.lostReply = errors.New("connection reset") })
 		a.want(true)
 		equal(t, "holders", s.holders(), []string{"a"})
@@ -181,14 +182,14 @@ func TestASlotWhoseReplyWasLostDoesNotLeak(t *testing.T) {
 func TestSlotsAreKeptWhileATaintMayStandOnThem(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newStore()
-		a := start(t, s, "a", Need{Count: 1})
+		a := start(t, s, "a", caps.Need{Count: 1})
 		a.want(true)
-		a.Need(Needs{Node: a.need.Node, KeepOthers: true})
-		equal(t, "the answer to a need that has gone", a.answer(), Pending)
+		a.Need(caps.Needs{Node: a.need.Node, KeepOthers: true})
+		equal(t, "the answer to a need that has gone", a.answer(), caps.Pending)
 		after(time.Hour)
 		equal(t, "holders", s.holders(), []string{"a"})
 
-		a.Need(Needs{Node: "a new Node of that name", KeepOthers: true})
+		a.Need(caps.Needs{Node: "a new Node of that name", KeepOthers: true})
 		synctest.Wait()
 		equal(t, "holders", s.holders(), nil)
 	})
@@ -198,7 +199,7 @@ func TestAFleetThatFailsTogetherIsNotCountedByEachOfItsNodes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, counts := newStore(), 0
 		for i := range 200 {
-			a := start(t, s, fmt.Sprint("n", i), Need{Percent: 5})
+			a := start(t, s, fmt.Sprint("n", i), caps.Need{Percent: 5})
 			a.want(true)
 			counts += a.client.requests["count"]
 		}
@@ -214,21 +215,21 @@ func TestTheCapHoldsAndNoSlotLeaksThroughCrashesAndLostReplies(t *testing.T) {
 			s, random := newStore(), rand.New(rand.NewPCG(seed, 0))
 			agents := make([]*agent, 8)
 			for i := range agents {
-				agents[i] = start(t, s, fmt.Sprint("n", i), Need{Count: most})
+				agents[i] = start(t, s, fmt.Sprint("n", i), caps.Need{Count: most})
 			}
 			for range 300 {
 				i := random.IntN(len(agents))
 				switch a := agents[i]; random.IntN(6) {
 				case 0:
 					a.kill()
-					agents[i] = start(t, s, fmt.Sprint("n", i), Need{Count: most})
+					agents[i] = start(t, s, fmt.Sprint("n", i), caps.Need{Count: most})
 				case 1:
 					a.client.set(func() { a.client.lostReply = errors.New("connection reset") })
 				}
 				agents[i].want(random.IntN(3) > 0)
 				after(time.Duration(random.IntN(5000)) * time.Millisecond)
 				for _, a := range agents {
-					if a.answer() == Granted && !slices.Contains(s.holders(), a.holder.Node) {
+					if a.answer() == caps.Granted && !slices.Contains(s.holders(), a.holder.Node) {
 						t.Fatalf("seed %d: %s is granted a slot that it does not hold", seed, a.holder.Node)
 					}
 				}

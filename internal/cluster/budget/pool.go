@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/muster/muster/internal/model/caps"
 	"github.com/muster/muster/internal/sleep"
 )
 
@@ -29,7 +30,7 @@ const (
 
 // A pool is one need's slots as of a resourceVersion.
 type pool struct {
-	need    Need
+	need    caps.Need
 	version string
 	taken   map[string]bool
 	mine    string // the slot that we hold, if any
@@ -51,7 +52,7 @@ func (p pool) knownFull() bool { return p.nodes > 0 && p.room() <= 0 }
 
 func (p pool) room() int {
 	if p.need.Percent > 0 {
-		return share(p.need.Percent, p.nodes) - len(p.taken)
+		return caps.Share(p.need.Percent, p.nodes) - len(p.taken)
 	}
 	return p.need.Count - len(p.taken)
 }
@@ -61,7 +62,7 @@ func (p pool) room() int {
 func (p pool) pick() string {
 	skip := rand.IntN(min(p.room(), 1024))
 	for index := 0; ; index++ {
-		name := p.need.prefix() + strconv.Itoa(index)
+		name := p.need.Prefix() + strconv.Itoa(index)
 		if p.taken[name] {
 			continue
 		}
@@ -82,7 +83,7 @@ func byName(name string) metav1.ListOptions {
 func (p pool) watch(ctx context.Context, leases Leases) {
 	ctx, cancel := context.WithTimeout(ctx, wait.Jitter(5*time.Minute, 1))
 	defer cancel()
-	opts := metav1.ListOptions{LabelSelector: p.need.slotSelector()}
+	opts := metav1.ListOptions{LabelSelector: slotSelector(p.need)}
 	if p.mine != "" {
 		opts = byName(p.mine)
 	}

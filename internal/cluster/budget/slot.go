@@ -1,3 +1,10 @@
+// Package budget caps how many Nodes do something at once, with no controller.
+//
+// A slot is a Lease named after its budget and an index below the cap. The API
+// server lets one creator of a name win, so the cap holds through any race, and
+// no slot depends on anyone's clock. A slot is taken before its taint is written
+// and freed after it is gone. It is owned by the holder's Node, so that it goes
+// when the Node does.
 package budget
 
 import (
@@ -10,10 +17,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/utils/ptr"
 
+	"github.com/muster/muster/internal/model/caps"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -45,12 +54,12 @@ type Leases interface {
 // A Holder is the agent that takes slots.
 type Holder struct{ Node, Instance string }
 
-func (h Holder) labels(need Need) map[string]string {
+func (h Holder) labels(need caps.Need) map[string]string {
 	return map[string]string{budgetLabel: need.Budget, poolLabel: need.Pool, holderLabel: plan.LabelSafe(h.Node), instanceLabel: h.Instance}
 }
 
 // lease returns a slot to create. counted is 0 unless the Nodes were counted for it.
-func (h Holder) lease(need Need, name string, counted int) *coordinationv1.Lease {
+func (h Holder) lease(need caps.Need, name string, counted int) *coordinationv1.Lease {
 	lease := &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{
 			Name: name, Labels: h.labels(need),
@@ -126,7 +135,7 @@ func List(ctx context.Context, leases Leases, node string) ([]Slot, error) {
 
 // DryRun reports why node could not take a slot. It takes none.
 func DryRun(ctx context.Context, leases Leases, node *corev1.Node) error {
-	lease := Holder{Node: node.Name}.lease(Need{Budget: "dry-run", Node: node.UID}, "dry-run.0", 0)
+	lease := Holder{Node: node.Name}.lease(caps.Need{Budget: "dry-run", Node: node.UID}, "dry-run.0", 0)
 	_, err := leases.Create(ctx, lease, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	return err
 }
@@ -138,4 +147,19 @@ func Free(ctx context.Context, leases Leases, slot Slot) error {
 		return fmt.Errorf("free budget slot %s: %w", slot.Name, err)
 	}
 	return nil
+}
+
+func slotSelector(n caps.Need) string {
+	return labels.Set{budgetLabel: n.Budget, poolLabel: n.Pool}.String()
+}
+
+// nodeSelector picks the Nodes that a percentage is of.
+func nodeSelector(n caps.Need) string {
+	switch {
+	case n.Per == "":
+		return ""
+	case n.Pool == "":
+		return "!" + n.Per
+	}
+	return labels.Set{n.Per: n.Pool}.String()
 }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/internal/model/caps"
 )
 
 func TestShareRoundsDownToAtLeastOne(t *testing.T) {
@@ -16,7 +18,7 @@ func TestShareRoundsDownToAtLeastOne(t *testing.T) {
 		nodes   int
 		want    int
 	}{{5, 1000, 50}, {5, 39, 1}, {5, 40, 2}, {10, 1, 1}, {100, 7, 7}, {2.3, 3000, 69}} {
-		if got := share(c.percent, c.nodes); got != c.want {
+		if got := caps.Share(c.percent, c.nodes); got != c.want {
 			t.Errorf("%v%% of %d is %d, want %d", c.percent, c.nodes, got, c.want)
 		}
 	}
@@ -24,8 +26,8 @@ func TestShareRoundsDownToAtLeastOne(t *testing.T) {
 
 // Agents of different versions share slots, so this must never change.
 func TestStoredFormOfASlot(t *testing.T) {
-	need := Need{Budget: "disk", Pool: "a", Node: "uid"}
-	got := Holder{Node: "n1", Instance: "host"}.lease(need, need.prefix()+"3", 0)
+	need := caps.Need{Budget: "disk", Pool: "a", Node: "uid"}
+	got := Holder{Node: "n1", Instance: "host"}.lease(need, need.Prefix()+"3", 0)
 	want := metav1.ObjectMeta{
 		Name: "disk.ca978112ca1b.3",
 		Labels: map[string]string{
@@ -36,7 +38,7 @@ func TestStoredFormOfASlot(t *testing.T) {
 	if diff := cmp.Diff(want, got.ObjectMeta); diff != "" || *got.Spec.HolderIdentity != "n1" {
 		t.Errorf("held by %s (-want +got):\n%s", *got.Spec.HolderIdentity, diff)
 	}
-	if prefix := (Need{Budget: "disk"}).prefix(); prefix != "disk." {
+	if prefix := (caps.Need{Budget: "disk"}).Prefix(); prefix != "disk." {
 		t.Errorf("with no pool a name starts %s", prefix)
 	}
 }
@@ -44,7 +46,7 @@ func TestStoredFormOfASlot(t *testing.T) {
 func TestRacingPicksNeverPassTheCap(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for range 200 {
-		p := pool{need: Need{Budget: "disk", Count: 1 + random.IntN(8)}, taken: map[string]bool{}}
+		p := pool{need: caps.Need{Budget: "disk", Count: 1 + random.IntN(8)}, taken: map[string]bool{}}
 		for range random.IntN(p.need.Count) { // some are left from a higher cap
 			p.taken["disk."+strconv.Itoa(random.IntN(12))] = true
 		}

@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/muster/muster/internal/cluster/budget"
+	"github.com/muster/muster/internal/model/caps"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/pkg/plan"
 )
@@ -16,7 +16,7 @@ import (
 type Slots struct {
 	Node   *corev1.Node
 	Record plan.Record
-	Grants budget.Grants
+	Grants caps.Grants
 	// Labels has the Node's labels as they are about to be, for those that a budget is per.
 	Labels map[string]string
 	// Unlimited takes every budget to have room, and needs no slot.
@@ -24,7 +24,7 @@ type Slots struct {
 	// Frozen is set while no key will be written, when a new slot would be wasted.
 	Frozen bool
 
-	needs  budget.Needs
+	needs  caps.Needs
 	capped []Capped
 }
 
@@ -47,10 +47,10 @@ func (s *Slots) Capped() []Capped {
 
 // Ask needs one of b's slots, and returns the answer so far. A Node uses one
 // slot however often it asks.
-func (s *Slots) Ask(b *config.Budget) budget.Grant {
-	need := budget.Need{Budget: b.Name, Per: b.Per, Pool: s.Labels[b.Per], Count: b.Count, Percent: b.Percent, Node: s.Node.UID}
+func (s *Slots) Ask(b *config.Budget) caps.Grant {
+	need := caps.Need{Budget: b.Name, Per: b.Per, Pool: s.Labels[b.Per], Count: b.Count, Percent: b.Percent, Node: s.Node.UID}
 	if s.Unlimited {
-		return budget.Grant{Need: need, Answer: budget.Granted}
+		return caps.Grant{Need: need, Answer: caps.Granted}
 	}
 	if need.Node != "" && !slices.Contains(s.needs.List, need) { // only a Node that exists can own a slot
 		s.needs.List = append(s.needs.List, need)
@@ -67,21 +67,21 @@ func (s *Slots) Carries(key plan.Key) bool {
 
 // Limit returns what is wanted of a taint as far as its budget allows. A taint
 // that is held on the Node counts as one that is wanted.
-func (s *Slots) Limit(b *config.Budget, key plan.Key, want plan.Want) (plan.Want, budget.Grant) {
+func (s *Slots) Limit(b *config.Budget, key plan.Key, want plan.Want) (plan.Want, caps.Grant) {
 	carried := s.Carries(key)
 	if wanted := want.State == plan.Present || want.State == plan.Hold && carried; b == nil || !wanted {
-		return want, budget.Grant{}
+		return want, caps.Grant{}
 	}
 	if s.Frozen && !carried {
 		want.State = plan.Hold
-		return want, budget.Grant{}
+		return want, caps.Grant{}
 	}
 	grant := s.Ask(b)
-	s.capped = append(s.capped, Capped{Taint: key.Name, Budget: *b, Slot: grant.Slot, Waiting: grant.Answer == budget.Full})
+	s.capped = append(s.capped, Capped{Taint: key.Name, Budget: *b, Slot: grant.Slot, Waiting: grant.Answer == caps.Full})
 	switch grant.Answer {
-	case budget.Full:
+	case caps.Full:
 		want.State, want.Why = plan.Absent, want.Why+"; waiting for a slot of budget "+b.Name
-	case budget.Pending:
+	case caps.Pending:
 		// The taint may be standing on a slot of the budget or the group that it had before.
 		s.needs.KeepOthers = s.needs.KeepOthers || carried
 		if want.State == plan.Present {
@@ -93,7 +93,7 @@ func (s *Slots) Limit(b *config.Budget, key plan.Key, want plan.Want) (plan.Want
 
 // Needs returns the slots that were asked for. Others are kept while the Node
 // still has a taint that desired wants gone.
-func (s *Slots) Needs(desired plan.Desired) budget.Needs {
+func (s *Slots) Needs(desired plan.Desired) caps.Needs {
 	needs := s.needs
 	needs.Node = s.Node.UID
 	for key := range s.Record.Keys {
@@ -103,6 +103,6 @@ func (s *Slots) Needs(desired plan.Desired) budget.Needs {
 			needs.KeepOthers = true
 		}
 	}
-	slices.SortFunc(needs.List, func(a, b budget.Need) int { return strings.Compare(a.Budget, b.Budget) })
+	slices.SortFunc(needs.List, func(a, b caps.Need) int { return strings.Compare(a.Budget, b.Budget) })
 	return needs
 }

@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/muster/muster/internal/cluster/budget"
+	"github.com/muster/muster/internal/model/caps"
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/expr"
 	"github.com/muster/muster/pkg/plan"
@@ -118,8 +118,8 @@ func (v *verdict) withinBudget(slots *Slots, state plan.State) (weight, plan.Wan
 	want, grant := slots.Limit(v.Budget, plan.TaintKey(*v.Taint), plan.Want{State: state, Why: v.explain()})
 	v.slot = grant.Slot
 	switch {
-	case grant.Answer != budget.Pending:
-		v.note.Waiting = grant.Answer == budget.Full
+	case grant.Answer != caps.Pending:
+		v.note.Waiting = grant.Answer == caps.Full
 	case v.Budget != nil && state == plan.Present && !slots.Frozen && !slots.Carries(plan.TaintKey(*v.Taint)):
 		// When a fleet fails together most answers are "full", which then costs no second write.
 		v.note.Waiting = true

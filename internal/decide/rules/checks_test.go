@@ -8,7 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/muster/muster/internal/cluster/budget"
+	"github.com/muster/muster/internal/model/caps"
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/pkg/plan"
 )
@@ -165,7 +165,7 @@ const budgeted = "labels: {zone: z1}\nchecks: [{name: a, file: /a, condition: He
 
 func TestACheckWithNoSlotReportsAndWaits(t *testing.T) {
 	w := newWorld(t, budgeted)
-	w.answers["a"] = budget.Full
+	w.answers["a"] = caps.Full
 	w.verdict("a", check.Failing, "down")
 	w.want(taintK, gone)
 	equal(t, []string{"a/z1"}, w.needs())
@@ -175,7 +175,7 @@ func TestACheckWithNoSlotReportsAndWaits(t *testing.T) {
 	w.wantNoWrite()
 
 	w.verdict("a", check.Failing, "down")
-	w.answers["a"] = budget.Granted
+	w.answers["a"] = caps.Granted
 	w.want(taintK, "a")
 	w.wantCondition(healthy, "False", "AFailed", "down")
 	equal(t, plan.CheckNote{Failing: true}, w.note("a"))
@@ -183,7 +183,7 @@ func TestACheckWithNoSlotReportsAndWaits(t *testing.T) {
 
 func TestOnlyAFailingCheckAsksForASlot(t *testing.T) {
 	w := newWorld(t, budgeted)
-	w.answers["a"] = budget.Granted
+	w.answers["a"] = caps.Granted
 	w.pass()
 	w.verdict("a", check.Passing, "")
 	w.want(taintK, gone)
@@ -191,12 +191,12 @@ func TestOnlyAFailingCheckAsksForASlot(t *testing.T) {
 }
 
 func TestAnUnreachableBudgetChangesNothing(t *testing.T) {
-	for _, answer := range []budget.Answer{budget.Granted, budget.Full} {
+	for _, answer := range []caps.Answer{caps.Granted, caps.Full} {
 		w := newWorld(t, budgeted)
 		w.answers["a"] = answer
 		w.verdict("a", check.Failing, "")
 		w.pass()
-		w.answers["a"] = budget.Pending
+		w.answers["a"] = caps.Pending
 		w.wantNoWrite()
 	}
 }
@@ -204,7 +204,7 @@ func TestAnUnreachableBudgetChangesNothing(t *testing.T) {
 func TestANewerRecordTakesNoSlot(t *testing.T) {
 	w := newWorld(t, budgeted)
 	w.Node.Annotations = map[string]string{plan.RecordAnnotation(""): `{"version":2}`}
-	w.answers["a"] = budget.Granted
+	w.answers["a"] = caps.Granted
 	w.verdict("a", check.Failing, "")
 	w.wantNoWrite()
 	equal(t, nil, w.needs())

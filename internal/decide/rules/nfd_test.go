@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/decide/rules"
+	"github.com/muster/muster/internal/model/caps"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/pkg/plan"
 )
@@ -126,7 +126,7 @@ func TestNodeFeatureRulesTaintOnlyIfAllowed(t *testing.T) {
 
 func TestABudgetCapsTheTaintsOfNodeFeatureRules(t *testing.T) {
 	w := gpuWorld(t, "nfdTaints: true\nnfdBudget: b\nbudgets: {b: {maxNodes: 1}}", taintGPUs)
-	w.answers["b"] = budget.Full
+	w.answers["b"] = caps.Full
 	w.want(gpuTaint, gone)
 	w.answers["b"] = granted
 	w.want(gpuTaint, "v")

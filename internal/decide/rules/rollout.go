@@ -10,8 +10,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/decide/health"
+	"github.com/muster/muster/internal/model/caps"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/pkg/plan"
 )
@@ -82,7 +82,7 @@ func (e *evaluation) rollOut(before rolloutMemory, slots *health.Slots) (rollout
 	if !e.nodeIsNew(before) {
 		after.Pending, status.Waiting = e.harm(before, after.Revision != before.Revision)
 	}
-	if len(status.Waiting) > 0 && !slots.Frozen && slots.Ask(&rollout.Budget).Answer == budget.Granted {
+	if len(status.Waiting) > 0 && !slots.Frozen && slots.Ask(&rollout.Budget).Answer == caps.Granted {
 		for _, c := range status.Waiting {
 			delete(after.Pending, pendingName(c.Key))
 		}

@@ -8,15 +8,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/decide/health"
+	"github.com/muster/muster/internal/model/caps"
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/pkg/plan"
 )
 
 const (
-	granted = budget.Granted
+	granted = caps.Granted
 	rollout = config.RolloutBudget
 	paced   = "rollout: {maxNodes: 1, soak: 1m}\ninventory: i.csv\n"
 	before  = paced + "labels: {a: 1, rack: '${inventory-rack}', cpus: '${cpu-count}'}\nresources: {example.com/d: 1}\ntaints: ['old:NoSchedule']\n"
@@ -35,7 +35,7 @@ func rolledOut(t *testing.T) *world {
 	w.Node.Status.NodeInfo.KubeletVersion = "v1.37.0"
 	w.Node.CreationTimestamp = metav1.NewTime(w.Now)
 	w.ready(corev1.ConditionTrue)
-	w.answers[rollout] = budget.Full
+	w.answers[rollout] = caps.Full
 	w.wantLabels("a=1", "rack=r1", "cpus=8")
 	equal(t, nil, w.needs())
 	return w
@@ -62,7 +62,7 @@ func TestWhatWaitsForARolloutSlot(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := rolledOut(t)
 			c.change(w)
-			for _, answer := range []budget.Answer{budget.Full, budget.Pending} {
+			for _, answer := range []caps.Answer{caps.Full, caps.Pending} {
 				w.answers[rollout] = answer
 				w.want(c.key, c.held)
 				equal(t, plan.Held, w.change(c.key).Op)
@@ -167,7 +167,7 @@ func sharing(t *testing.T) *world {
 
 func TestChecksAndRulesShareOneSlot(t *testing.T) {
 	w := sharing(t)
-	w.answers["health"] = budget.Full
+	w.answers["health"] = caps.Full
 	equal(t, []string{"health/z1"}, w.needs()) // the label lands in the same write
 	w.want(taintR, gone)
 	equal(t, true, slices.ContainsFunc(w.decide().Capped, func(c health.Capped) bool { return c.Taint == taintR.Name && c.Waiting }))
@@ -184,7 +184,7 @@ func TestChecksAndRulesShareOneSlot(t *testing.T) {
 	w.verdict("b", check.Passing, "")
 	equal(t, true, w.decide().Needs.KeepOthers)
 	w.want(taintR, gone)
-	equal(t, budget.Needs{Node: w.Node.UID}, w.decide().Needs)
+	equal(t, caps.Needs{Node: w.Node.UID}, w.decide().Needs)
 }
 
 func TestANodeKeepsItsOldSlotUntilItsNewGroupAnswers(t *testing.T) {
@@ -192,10 +192,10 @@ func TestANodeKeepsItsOldSlotUntilItsNewGroupAnswers(t *testing.T) {
 	w.answers["health"] = granted
 	w.pass()
 	w.source("dmi", "dmi-chassis_asset_tag=z2")
-	w.answers["health"] = budget.Pending
+	w.answers["health"] = caps.Pending
 	w.want(taintK, "a")
 	equal(t, true, w.decide().Needs.KeepOthers)
-	w.answers["health"] = budget.Full
+	w.answers["health"] = caps.Full
 	w.want(taintK, gone)
 	w.want(taintR, gone)
 	equal(t, false, w.decide().Needs.KeepOthers)
@@ -206,7 +206,7 @@ func TestAHeldTaintThatHasLostItsSlotIsLifted(t *testing.T) {
 	w.answers["health"] = granted
 	w.pass()
 	w.restart()
-	w.answers["health"] = budget.Full
+	w.answers["health"] = caps.Full
 	w.want(taintK, gone)
 	w.want(taintR, gone)
 }

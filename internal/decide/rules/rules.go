@@ -10,8 +10,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/decide/health"
+	"github.com/muster/muster/internal/model/caps"
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/facts"
@@ -34,8 +34,8 @@ type World struct {
 	// Node has no UID if it is about to be created, or if it is Unseen.
 	Node *corev1.Node `json:"node"`
 	// Unseen is set until the API server has first said whether the Node exists.
-	Unseen bool          `json:"unseen,omitempty"`
-	Grants budget.Grants `json:"grants,omitempty"`
+	Unseen bool        `json:"unseen,omitempty"`
+	Grants caps.Grants `json:"grants,omitempty"`
 	// Unlimited takes every budget and the rollout to have room, for a preview.
 	Unlimited bool `json:"unlimited,omitempty"`
 }
@@ -43,7 +43,7 @@ type World struct {
 // A Decision is all that follows from a World.
 type Decision struct {
 	Desired plan.Desired
-	Needs   budget.Needs
+	Needs   caps.Needs
 	// Probes are the checks to run on this machine.
 	Probes []check.Spec
 	// Notices are Events to post once Desired has been written.

@@ -13,8 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/decide/rules"
+	"github.com/muster/muster/internal/model/caps"
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/facts"
@@ -36,13 +36,13 @@ type world struct {
 	t     *testing.T
 	flags config.Flags
 	// answers has what each budget says to a need. One that is not there is Pending.
-	answers map[string]budget.Answer
+	answers map[string]caps.Answer
 }
 
 // newWorld has a Node that exists already.
 func newWorld(t *testing.T, text string) *world {
 	t.Helper()
-	w := &world{t: t, answers: map[string]budget.Answer{}}
+	w := &world{t: t, answers: map[string]caps.Answer{}}
 	w.Now = time.Unix(1e9, 0).UTC()
 	w.flags = config.Flags{Config: filepath.Join(t.TempDir(), "muster.yaml"), AttributePrefix: "attribute.example.com/"}
 	w.Facts, w.Results = facts.Set{}, map[string]check.Result{}
@@ -96,8 +96,8 @@ func (w *world) decide() rules.Decision {
 		d := rules.Decide(w.World)
 		asked := len(w.Grants)
 		for _, need := range d.Needs.List {
-			if !slices.ContainsFunc(w.Grants, func(g budget.Grant) bool { return g.Need == need }) {
-				w.Grants = append(w.Grants, budget.Grant{Need: need, Answer: w.answers[need.Budget]})
+			if !slices.ContainsFunc(w.Grants, func(g caps.Grant) bool { return g.Need == need }) {
+				w.Grants = append(w.Grants, caps.Grant{Need: need, Answer: w.answers[need.Budget]})
 			}
 		}
 		if len(w.Grants) == asked {

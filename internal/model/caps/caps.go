@@ -1,11 +1,5 @@
-// Package budget caps how many Nodes do something at once, with no controller.
-//
-// A slot is a Lease named after its budget and an index below the cap. The API
-// server lets one creator of a name win, so the cap holds through any race, and
-// no slot depends on anyone's clock. A slot is taken before its taint is written
-// and freed after it is gone. It is owned by the holder's Node, so that it goes
-// when the Node does.
-package budget
+// Package caps has what an agent asks of its budgets, and their answers.
+package caps
 
 import (
 	"crypto/sha256"
@@ -14,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -76,38 +69,23 @@ func (g Grants) For(need Need) Grant {
 	return Grant{Need: need}
 }
 
-// prefix starts the names of the need's slots. A label's value may not be valid
+// Prefix starts the names of the need's slots. A label's value may not be valid
 // in a name, so it is hashed.
-func (n Need) prefix() string {
+func (n Need) Prefix() string {
 	if n.Pool == "" {
 		return n.Budget + "."
 	}
 	return fmt.Sprintf("%s.%.6x.", n.Budget, sha256.Sum256([]byte(n.Pool)))
 }
 
-// covers goes by a slot's name, which unlike its labels cannot be edited.
-func (n Need) covers(slot string) bool {
-	index, ok := strings.CutPrefix(slot, n.prefix())
+// Covers goes by a slot's name, which unlike its labels cannot be edited.
+func (n Need) Covers(slot string) bool {
+	index, ok := strings.CutPrefix(slot, n.Prefix())
 	_, err := strconv.Atoi(index)
 	return ok && err == nil
 }
 
-func (n Need) slotSelector() string {
-	return labels.Set{budgetLabel: n.Budget, poolLabel: n.Pool}.String()
-}
-
-// nodeSelector picks the Nodes that a percentage is of.
-func (n Need) nodeSelector() string {
-	switch {
-	case n.Per == "":
-		return ""
-	case n.Pool == "":
-		return "!" + n.Per
-	}
-	return labels.Set{n.Per: n.Pool}.String()
-}
-
-// share rounds down, but leaves room for one Node.
-func share(percent float64, nodes int) int {
+// Share rounds down, but leaves room for one Node.
+func Share(percent float64, nodes int) int {
 	return max(1, int(math.Floor(percent*float64(nodes)/100+1e-9)))
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"slices"
 	"strconv"
@@ -11,13 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/muster/muster/internal/admin/fleet"
 	"github.com/muster/muster/internal/admin/preview"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/parse/configfile"
-	"github.com/muster/muster/internal/parse/textfile"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -128,25 +126,8 @@ func (f *previewFlags) checkFlags(cmd *cobra.Command) (err error) {
 }
 
 func (f *previewFlags) preview(cmd *cobra.Command, proposal preview.Proposal) (result *preview.Result, err error) {
-	if f.snapshot == "" {
-		hosts, err := f.readFleet(cmd)
-		if err != nil {
-			return nil, err
-		}
-		return proposal.Run(hosts)
-	}
-	selector, err := labels.Parse(f.selector)
-	if err != nil {
-		return nil, fmt.Errorf("--selector: %w", err)
-	}
-	const maxSnapshot = 4 << 30
-	_, err = textfile.Stream(f.snapshot, maxSnapshot, func(text io.Reader) error {
-		hosts, err := preview.Read(text)
-		if err != nil {
-			return err
-		}
-		cmd.PrintErrf("The snapshot is %s old.\n", age(hosts.Taken))
-		result, err = proposal.Run(hosts.Matching(selector))
+	err = f.withSnapshot(cmd, f.snapshot, func(snapshot fleet.Snapshot) error {
+		result, err = proposal.Run(snapshot)
 		return err
 	})
 	return result, err

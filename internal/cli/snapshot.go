@@ -1,15 +1,16 @@
 package cli
 
 import (
-	"time"
+	"io"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/muster/muster/internal/admin/fleet"
-	"github.com/muster/muster/internal/admin/preview"
+	"github.com/muster/muster/internal/parse/textfile"
 )
+
+const maxSnapshot = 4 << 30
 
 func newSnapshot() *cobra.Command {
 	var f fleetFlags
@@ -27,43 +28,36 @@ their probes printed, so keep it as you would keep those.`,
 	f.bindNamespace(cmd)
 	bindChoice(cmd, "output", "o", "the output's format", "json")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		hosts, err := f.readFleet(cmd)
-		if err != nil {
-			return err
-		}
-		return hosts.Write(cmd.OutOrStdout())
+		return f.withSnapshot(cmd, "", func(snapshot fleet.Snapshot) error { return snapshot.Write(cmd.OutOrStdout()) })
 	}
 	return cmd
 }
 
-// readFleet lists the picked Nodes and the reports side by side.
-func (f *fleetFlags) readFleet(cmd *cobra.Command) (preview.Fleet, error) {
-	selection, err := f.selection(nil)
-	if err != nil {
-		return preview.Fleet{}, err
-	}
-	client, namespace, err := f.connect(cmd)
-	if err != nil {
-		return preview.Fleet{}, err
-	}
-	var (
-		nodes   []*corev1.Node
-		reports fleet.Reports
-	)
-	group, ctx := errgroup.WithContext(cmd.Context())
-	group.Go(func() (err error) {
-		nodes, err = fleet.Select(ctx, client, selection)
+// withSnapshot calls use with the picked hosts: those in the file at path or, if
+// path is empty, in the cluster.
+func (f *fleetFlags) withSnapshot(cmd *cobra.Command, path string, use func(fleet.Snapshot) error) error {
+	if _, err := f.selection(nil); err != nil {
 		return err
-	})
-	group.Go(func() (err error) {
-		reports, err = fleet.ReadReports(ctx, client, namespace, nil)
-		return err
-	})
-	return preview.Fleet{Taken: time.Now(), Hosts: func(yield func(preview.Host, error) bool) {
-		for _, node := range nodes {
-			if !yield(preview.Host{Node: node, Reports: reports.Of(node)}, nil) {
-				return
-			}
+	}
+	if path == "" {
+		client, namespace, err := f.connect(cmd)
+		if err != nil {
+			return err
 		}
-	}}, group.Wait()
+		snapshot, err := fleet.TakeSnapshot(cmd.Context(), client, namespace, f.selector)
+		if err != nil {
+			return err
+		}
+		return use(snapshot)
+	}
+	selector, _ := labels.Parse(f.selector) // selection has checked it
+	_, err := textfile.Stream(path, maxSnapshot, func(text io.Reader) error {
+		snapshot, err := fleet.ReadSnapshot(text)
+		if err != nil {
+			return err
+		}
+		cmd.PrintErrf("The snapshot is %s old.\n", age(snapshot.Taken))
+		return use(snapshot.Matching(selector))
+	})
+	return err
 }

@@ -22,7 +22,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/muster/muster/internal/admin/preview"
+	"github.com/muster/muster/internal/admin/fleet"
 	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/cluster/report"
 	"github.com/muster/muster/internal/decide/rules"
@@ -217,9 +217,9 @@ func TestReport(t *testing.T) {
 
 func TestSnapshot(t *testing.T) {
 	stored := second.read(t, "snapshot.json")
-	fleet, err := preview.Read(bytes.NewReader(stored))
+	snapshot, err := fleet.ReadSnapshot(bytes.NewReader(stored))
 	must(t, err)
 	var again bytes.Buffer
-	must(t, fleet.Write(&again))
+	must(t, snapshot.Write(&again))
 	keeps(t, stored, json.RawMessage(again.Bytes()))
 }

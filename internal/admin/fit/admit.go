@@ -23,8 +23,6 @@ import (
 // stored. A workload that names no namespace is tried in namespace.
 func Admit(ctx context.Context, client *kube.Client, workloads []Workload, namespace string) {
 	serverVersion := sync.OnceValues(func() (*version.Version, error) {
-		ctx, cancel := context.WithTimeout(ctx, fleet.RequestTimeout)
-		defer cancel()
 		info, _, err := client.Version(ctx)
 		if err != nil {
 			return nil, fmt.Errorf("ask for the server's version: %w", err)
@@ -78,8 +76,6 @@ func (w *Workload) admit(ctx context.Context, client *kube.Client, serverVersion
 // dryRun returns the pod that the API server would store. A chart often brings
 // its own namespace and ServiceAccount, so it does without what is not there yet.
 func (w *Workload) dryRun(ctx context.Context, client *kube.Client) (*corev1.Pod, error) {
-	ctx, cancel := context.WithTimeout(ctx, fleet.RequestTimeout)
-	defer cancel()
 	pod, namespace := trialPod(w.Pod), w.Namespace
 	spec := &pod.Spec
 	// Each retry takes something away, so this ends.

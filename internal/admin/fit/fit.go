@@ -52,12 +52,11 @@ func ReadUsage(ctx context.Context, client *kube.Client, nodes []*corev1.Node, e
 		selector += ",spec.nodeName=" + nodes[0].Name
 	}
 	usage := Usage{}
-	err := fleet.Pages(ctx, client.Pods("").List, metav1.ListOptions{FieldSelector: selector}, func(page *corev1.PodList) {
-		for i := range page.Items {
-			if other := &page.Items[i]; other.UID != except {
-				usage.add(other)
-			}
+	err := kube.Each(ctx, client.Pods("").List, metav1.ListOptions{FieldSelector: selector}, func(pod *corev1.Pod) error {
+		if pod.UID != except {
+			usage.add(pod)
 		}
+		return nil
 	})
 	if err != nil {
 		return nil, fmt.Errorf("list Pods: %w", err)

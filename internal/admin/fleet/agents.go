@@ -17,8 +17,6 @@ type Reports map[string][]*report.Stored
 
 // ReadReports returns reports that include those of nodes, or of every Node if nodes is nil.
 func ReadReports(ctx context.Context, client *kube.Client, namespace string, nodes []*corev1.Node) (Reports, error) {
-	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
-	defer cancel()
 	only := ""
 	if len(nodes) == 1 {
 		only = nodes[0].Name

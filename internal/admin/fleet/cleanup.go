@@ -14,8 +14,8 @@ import (
 
 	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/cluster/report"
-	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/internal/decide/rules"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -122,8 +122,6 @@ func (w Writer) noticeAgent(ctx context.Context, r *Result, c Cleanup) {
 }
 
 func (w Writer) free(ctx context.Context, r *Result, slots []budget.Slot, c Cleanup) error {
-	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
-	defer cancel()
 	for _, slot := range slots {
 		if slot.Instance != c.Instance {
 			continue
@@ -148,8 +146,6 @@ func (w Writer) deleteReport(ctx context.Context, node string, c Cleanup) error 
 	if w.DryRun {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
-	defer cancel()
 	err := w.Client.Leases(c.Namespace).Delete(ctx, report.Name(node, c.Instance), metav1.DeleteOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("delete the agent's report: %w", err)

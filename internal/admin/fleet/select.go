@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -16,12 +15,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/cluster/kube"
-)
-
-const (
-	pageSize       = 500
-	concurrency    = 16
-	RequestTimeout = time.Minute
 )
 
 // A Selection picks Nodes by name or by label. The zero one picks all.
@@ -71,8 +64,6 @@ func resolve(ctx context.Context, client *kube.Client, name string) (*corev1.Nod
 }
 
 func getNode(ctx context.Context, client *kube.Client, name string) (*corev1.Node, error) {
-	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
-	defer cancel()
 	node, err := client.Nodes().Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("read Node %s: %w", name, err)
@@ -80,42 +71,32 @@ func getNode(ctx context.Context, client *kube.Client, name string) (*corev1.Nod
 	return node, nil
 }
 
-func listNodes(ctx context.Context, client *kube.Client, selector string) ([]*corev1.Node, error) {
-	var nodes []*corev1.Node
-	err := Pages(ctx, client.Nodes().List, metav1.ListOptions{LabelSelector: selector}, func(page *corev1.NodeList) {
-		for i := range page.Items {
-			node := &page.Items[i]
-			node.ManagedFields, node.Status.Images = nil, nil // most of a Node's size
-			nodes = append(nodes, node)
-		}
+func listNodes(ctx context.Context, client *kube.Client, selector string) (nodes []*corev1.Node, err error) {
+	err = eachNode(ctx, client, selector, func(node *corev1.Node) error {
+		nodes = append(nodes, node)
+		return nil
 	})
 	if err != nil {
-		return nil, fmt.Errorf("list Nodes: %w", err)
+		return nil, err
 	}
 	return nodes, nil
 }
 
-// Pages calls visit with each page of a list.
-func Pages[L metav1.ListInterface](ctx context.Context, list func(context.Context, metav1.ListOptions) (L, error), opts metav1.ListOptions, visit func(L)) error {
-	opts.Limit = pageSize
-	for {
-		ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
-		page, err := list(ctx, opts)
-		cancel()
-		if err != nil {
-			return err
-		}
-		visit(page)
-		if opts.Continue = page.GetContinue(); opts.Continue == "" {
-			return nil
-		}
+func eachNode(ctx context.Context, client *kube.Client, selector string, visit func(*corev1.Node) error) error {
+	err := kube.Each(ctx, client.Nodes().List, metav1.ListOptions{LabelSelector: selector}, func(node *corev1.Node) error {
+		node.ManagedFields, node.Status.Images = nil, nil // most of a Node's size
+		return visit(node)
+	})
+	if err != nil {
+		return fmt.Errorf("list Nodes: %w", err)
 	}
+	return nil
 }
 
-// Each calls do for 0 to n-1, a few at a time.
+// Each calls do for 0 to n-1, with a few requests under way at a time.
 func Each(n int, do func(i int)) {
 	var group errgroup.Group
-	group.SetLimit(concurrency)
+	group.SetLimit(16)
 	for i := range n {
 		group.Go(func() error {
 			do(i)

@@ -49,8 +49,6 @@ type Summary struct {
 
 // Slots returns the budget slots by Node.
 func Slots(ctx context.Context, client *kube.Client, namespace string) (map[string][]budget.Slot, error) {
-	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
-	defer cancel()
 	slots, err := budget.List(ctx, client.Leases(namespace), "")
 	if err != nil {
 		return nil, err

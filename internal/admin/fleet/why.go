@@ -67,8 +67,6 @@ func Gather(ctx context.Context, client *kube.Client, namespace, name string) (E
 		return Evidence{}, err
 	}
 	reports, reportsErr := ReadReports(ctx, client, namespace, []*corev1.Node{node})
-	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
-	defer cancel()
 	slots, slotsErr := budget.List(ctx, client.Leases(namespace), name)
 	return Evidence{node, reports.Of(node), slots, cmp.Or(reportsErr, slotsErr)}, nil
 }

@@ -2,13 +2,14 @@ package fleet
 
 import (
 	"context"
-	"math/rand/v2"
+	"math"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/internal/sleep"
@@ -76,17 +77,19 @@ func (w Writer) forEach(nodes []*corev1.Node, do func(*corev1.Node) Result) []Re
 	return results
 }
 
+var conflictBackoff = wait.Backoff{Duration: time.Millisecond, Factor: 2, Jitter: 3, Cap: 250 * time.Millisecond, Steps: math.MaxInt32}
+
 // Update writes what change makes of node, and returns the result. If another
 // writer got there first, it calls change again on the newer Node, so neither
 // write is lost. change must not modify its argument.
 func (w Writer) Update(ctx context.Context, node *corev1.Node, change func(*corev1.Node) (*corev1.Node, error)) (*corev1.Node, error) {
-	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, time.Minute) // for all the tries
 	defer cancel()
 	opts := metav1.PatchOptions{FieldManager: "muster-admin"}
 	if w.DryRun {
 		opts.DryRun = []string{metav1.DryRunAll}
 	}
-	for delay := 5 * time.Millisecond; ; delay = min(2*delay, time.Second) {
+	for backoff := conflictBackoff; ; {
 		want, err := change(node)
 		if err != nil {
 			return nil, err
@@ -99,7 +102,7 @@ func (w Writer) Update(ctx context.Context, node *corev1.Node, change func(*core
 		if !apierrors.IsConflict(err) {
 			return written, err
 		}
-		sleep.For(ctx, rand.N(delay))
+		sleep.For(ctx, backoff.Step())
 		if node, err = getNode(ctx, w.Client, node.Name); err != nil {
 			return nil, err
 		}

@@ -7,14 +7,13 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/muster/muster/internal/admin/fleet"
 	"github.com/muster/muster/internal/cluster/report"
 	"github.com/muster/muster/internal/decide/health"
 	"github.com/muster/muster/internal/decide/rules"
@@ -43,32 +42,13 @@ type Proposal struct {
 }
 
 // Run previews the proposal on every host.
-func (p Proposal) Run(fleet Fleet) (*Result, error) {
+func (p Proposal) Run(hosts fleet.Snapshot) (*Result, error) {
 	demand := p.Config.Demand()
 	p.read = demand.Sources()
 	p.published = facts.Demand{Facts: p.Config.Publish, Features: demand.Features}.Sources()
-	var (
-		tally   tally
-		hosts   = make(chan Host, 64)
-		workers sync.WaitGroup
-	)
-	for range runtime.GOMAXPROCS(0) {
-		workers.Go(func() {
-			for host := range hosts {
-				tally.add(host.Node.Name, p.on(host, fleet.Taken))
-			}
-		})
-	}
-	var failed error
-	for host, err := range fleet.Hosts {
-		if failed = err; err != nil {
-			break
-		}
-		hosts <- host
-	}
-	close(hosts)
-	workers.Wait()
-	return tally.result(), failed
+	var tally tally
+	err := hosts.Each(func(host fleet.Host) { tally.add(host.Node.Name, p.on(host, hosts.Taken)) })
+	return tally.result(), err
 }
 
 // An effect is what the proposal would do to one Node.
@@ -78,7 +58,7 @@ type effect struct {
 	changes            []plan.Change
 }
 
-func (p Proposal) on(host Host, now time.Time) effect {
+func (p Proposal) on(host fleet.Host, now time.Time) effect {
 	i := slices.IndexFunc(host.Reports, func(r *report.Stored) bool { return r != nil && r.Instance == p.Instance && !r.Stale(now) })
 	if i < 0 {
 		return effect{unreported: true}

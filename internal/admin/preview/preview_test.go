@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster/muster/internal/admin/fleet"
 	"github.com/muster/muster/internal/admin/preview"
 	"github.com/muster/muster/internal/cluster/report"
 	"github.com/muster/muster/internal/decide/rules"
@@ -39,7 +40,7 @@ func proposal(t testing.TB, text string) preview.Proposal {
 }
 
 // running returns a host whose agent has made its Node right for a config.
-func running(t testing.TB, name, text string, cpus int) preview.Host {
+func running(t testing.TB, name, text string, cpus int) fleet.Host {
 	t.Helper()
 	c := proposal(t, text).Config
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, UID: "uid"}}
@@ -48,11 +49,11 @@ func running(t testing.TB, name, text string, cpus int) preview.Host {
 	p := plan.Compute(node, rules.Decide(rules.World{Config: c, Facts: set, Node: node}).Desired, time.Now())
 	stored, err := report.Parse(report.Lease(report.Subject{Node: node, Config: c, Facts: set, Report: report.Report{Flags: &c.Flags}}))
 	must(t, err)
-	return preview.Host{Node: p.Apply(p.Changes), Reports: []*report.Stored{stored}}
+	return fleet.Host{Node: p.Apply(p.Changes), Reports: []*report.Stored{stored}}
 }
 
-func fleetOf(hosts ...preview.Host) preview.Fleet {
-	return preview.Fleet{Taken: time.Now(), Hosts: func(yield func(preview.Host, error) bool) {
+func fleetOf(hosts ...fleet.Host) fleet.Snapshot {
+	return fleet.Snapshot{Taken: time.Now(), Hosts: func(yield func(fleet.Host, error) bool) {
 		for _, host := range hosts {
 			if !yield(host, nil) {
 				return
@@ -70,13 +71,13 @@ func groups(r *preview.Result) (lines []string) {
 
 func TestTheMostHarmfulChangeComesFirstHoweverFewItReaches(t *testing.T) {
 	const today = "labels: {gone: x, cpus: few}\ntaints: ['lifted:NoSchedule']"
-	fleet := fleetOf(running(t, "c", today, 64), running(t, "b", today, 8), running(t, "a", today, 4))
+	hosts := fleetOf(running(t, "c", today, 64), running(t, "b", today, 8), running(t, "a", today, 4))
 	result, err := proposal(t, `
 labels: {added: x, cpus: "${cpu-count}"}
 taints: ['all:NoSchedule']
 rules:
   - {when: cpu-count > 32, taints: ['big:NoExecute']}
-  - {when: pci-0302_10de.present, labels: {gpu: x}}`).Run(fleet)
+  - {when: pci-0302_10de.present, labels: {gpu: x}}`).Run(hosts)
 	must(t, err)
 	want := []string{
 		"add taint big:NoExecute= [c]", "add taint all:NoSchedule= [a b c]", "remove label gone= [a b c]", "update label cpus=4 [a b c]",
@@ -120,11 +121,11 @@ func snapshot(t testing.TB) string {
 }
 
 func previewSnapshot(p preview.Proposal, text string) (*preview.Result, error) {
-	fleet, err := preview.Read(strings.NewReader(text))
+	snapshot, err := fleet.ReadSnapshot(strings.NewReader(text))
 	if err != nil {
 		return nil, err
 	}
-	return p.Run(fleet)
+	return p.Run(snapshot)
 }
 
 func TestASnapshotIsReadWholeOrNotAtAll(t *testing.T) {

@@ -43,6 +43,9 @@ type Input struct {
 	Record plan.Record
 	Memory Memory
 	Orders orders.Orders
+	// Trial names the checks that an edit which is waiting adds, changes or
+	// removes. Their verdicts begin and end no fault, and their keys are held.
+	Trial map[string]bool
 	// Boot is the boot ID, or "" if it cannot be read.
 	Boot string
 	Now  time.Time

@@ -34,6 +34,8 @@ type Status struct {
 	Ends     time.Time     `json:"ends,omitzero"`
 	Flapping bool          `json:"flapping,omitempty"`
 	Silence  *orders.Order `json:"silence,omitempty"`
+	// Trial is set while the check's edit waits, so that State drives no key.
+	Trial bool `json:"trial,omitempty"`
 	// Probe identifies what it probes, so that a preview can tell whether State
 	// holds for another config's check of this name.
 	Probe string `json:"probe,omitempty"`

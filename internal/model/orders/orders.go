@@ -1,5 +1,5 @@
 // Package orders has what an operator tells an agent by annotating
-// its Node: pause, silence and clear. It does no I/O and has no clock.
+// its Node: pause, silence, clear, out and return. It does no I/O and has no clock.
 package orders
 
 import (
@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -17,9 +18,23 @@ import (
 // The annotations. They and an Order's JSON are a stored format.
 const (
 	PauseAnnotation = "muster.internal/pause"
-	silencePrefix   = "silence.muster.internal/"
-	clearPrefix     = "clear.muster.internal/"
+	// OutAnnotation says who took the Node out. It and ReturnAnnotation are
+	// removed by the agent, once it has answered them.
+	OutAnnotation    = "muster.internal/out"
+	ReturnAnnotation = "muster.internal/return"
+	silencePrefix    = "silence.muster.internal/"
+	clearPrefix      = "clear.muster.internal/"
 )
+
+// OutTaint is on a Node that is out for repair.
+var OutTaint = corev1.Taint{Key: "muster.internal/out", Effect: corev1.TaintEffectNoSchedule}
+
+// IsOut reports whether a Node is out for repair. Such a Node counts against no
+// cap, adds no NoExecute taint, raises no alert and halts no rollout.
+func IsOut(node *corev1.Node) bool {
+	_, ordered := node.Annotations[OutAnnotation]
+	return ordered || slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&OutTaint) })
+}
 
 // SilenceAnnotation returns the annotation that silences a check.
 func SilenceAnnotation(check string) string { return silencePrefix + check }
@@ -34,6 +49,8 @@ type Order struct {
 	// Until is zero for an order with no end.
 	Until  time.Time `json:"until,omitzero"`
 	Reason string    `json:"reason,omitempty"`
+	// Force is for a return that needs no proof.
+	Force bool `json:"force,omitempty"`
 }
 
 // Encode returns the order as an annotation's value.
@@ -48,18 +65,33 @@ func (o Order) String() string {
 	if !o.Until.IsZero() {
 		text = "until " + o.Until.UTC().Format(time.RFC3339)
 	}
+	return o.signed(text)
+}
+
+// Given says when it was given, as in "by ana at 2030-01-31T12:00:00Z: new disks".
+func (o Order) Given() string { return o.signed("at " + o.At.UTC().Format(time.RFC3339)) }
+
+func (o Order) signed(text string) string {
 	if o.By != "" {
-		text = fmt.Sprintf("by %.80s %s", o.By, text)
+		text = fmt.Sprintf("by %s %s", escape(fmt.Sprintf("%.80s", o.By)), text)
 	}
 	if o.Reason != "" {
-		text = fmt.Sprintf("%s: %.200s", text, o.Reason)
+		text += ": " + escape(fmt.Sprintf("%.200s", o.Reason))
+	}
+	return text
+}
+
+// escape quotes text that would steer a terminal.
+func escape(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
+		return strconv.Quote(text)
 	}
 	return text
 }
 
 // Orders are those on one Node that are in force at one moment.
 type Orders struct {
-	Pause *Order
+	Pause, Out, Return *Order
 	// Silences and Clears are by check.
 	Silences, Clears map[string]Order
 	// Malformed says what is wrong with each annotation that is ignored.
@@ -73,10 +105,11 @@ type Orders struct {
 // Read returns the orders on node.
 func Read(node *corev1.Node, now time.Time) Orders {
 	given := Orders{Silences: map[string]Order{}, Clears: map[string]Order{}}
+	onNode := map[string]**Order{PauseAnnotation: &given.Pause, OutAnnotation: &given.Out, ReturnAnnotation: &given.Return}
 	for name, text := range node.Annotations {
 		silenced, isSilence := strings.CutPrefix(name, silencePrefix)
 		cleared, isClear := strings.CutPrefix(name, clearPrefix)
-		if !isSilence && !isClear && name != PauseAnnotation {
+		if !isSilence && !isClear && onNode[name] == nil {
 			continue
 		}
 		order, err := decode(text, isSilence)
@@ -97,7 +130,7 @@ func Read(node *corev1.Node, now time.Time) Orders {
 		case isClear:
 			given.Clears[cleared] = order
 		default:
-			given.Pause = &order
+			*onNode[name] = &order
 		}
 	}
 	slices.Sort(given.Malformed)

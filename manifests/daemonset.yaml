@@ -28,6 +28,7 @@ spec:
               - matchExpressions:
                   - {key: muster.internal/standalone, operator: DoesNotExist}
                   - {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate]}
+                  - {key: type, operator: NotIn, values: [virtual-kubelet]}
       tolerations:
         - operator: Exists
       terminationGracePeriodSeconds: 10
@@ -101,7 +102,8 @@ spec:
             - {name: boot-copy, mountPath: /host/boot, readOnly: true}
             - {name: etc-copy, mountPath: /host/etc, readOnly: true}
       volumes:
-        - {name: config, configMap: {name: muster}}
+        # The mode is 0555, since a file beside the config may be a script.
+        - {name: config, configMap: {name: muster, defaultMode: 365}}
         # Scratch space for exec checks, which must work when the disk does not.
         - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 16Mi}}
         - {name: host-root, hostPath: {path: /, type: Directory}}

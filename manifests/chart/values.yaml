@@ -8,9 +8,11 @@ image:
 imagePullSecrets: []
 
 # The agent's config. Text is used as it is: --set-file config=muster.yaml. Fields
-# written here replace those of the same name in files/config.yaml.
+# written here replace those of the same name in files/config.yaml; quote any
+# text that looks like a number or a boolean.
 config: null
-# Files beside the config, by name: --set-file 'files.racks\.csv=racks.csv'.
+# Files beside the config, by relative path. All are executable.
+# For example: --set-file 'files.racks\.csv=racks.csv'.
 files: {}
 
 # Which Nodes it runs on. Two installs must not share a Node.

@@ -92,7 +92,7 @@ func isReleaseNamespace(object unstructured.Unstructured, name string) bool {
 }
 
 func TestTheChartsFilesAreCurrent(t *testing.T) {
-	for _, part := range []string{"access", "join", "monitoring"} {
+	for _, part := range []string{"access", "gates", "join", "monitoring"} {
 		var objects []map[string]any
 		for _, object := range kustomize(t, filepath.Join(manifests, part)) {
 			if !isReleaseNamespace(object, "muster") {

@@ -4,15 +4,20 @@ package chart_test
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/test/cluster"
 	"github.com/muster/muster/test/hosttree"
@@ -40,7 +45,23 @@ func newReader(r *rig.Rig) *reader {
 		reader.machines[name] = m
 	}
 	r.Kubectl("delete", "-k", manifests+"/access")
+	var hooks sync.WaitGroup
+	hooks.Go(func() { wait.UntilWithContext(r.T.Context(), reader.finishHooks, 100*time.Millisecond) })
+	r.T.Cleanup(hooks.Wait)
 	return reader
+}
+
+// finishHooks lets the pod that validates the config succeed. test/kubelet runs it.
+func (r *reader) finishHooks(ctx context.Context) {
+	pods := r.Client.CoreV1().Pods("muster")
+	pending, err := pods.List(ctx, metav1.ListOptions{LabelSelector: "job-name", FieldSelector: "status.phase=Pending,spec.nodeName!="})
+	if err != nil {
+		return
+	}
+	for _, pod := range pending.Items {
+		pod.Status.Phase = corev1.PodSucceeded
+		_, _ = pods.UpdateStatus(ctx, &pod, metav1.UpdateOptions{}) // or else next time
+	}
 }
 
 func (r *reader) deliver() {

@@ -7,10 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -91,26 +93,43 @@ func record(r *rig.Rig, group string, resources ...string) func() history {
 	}
 }
 
+// postRenderer returns the flag that sends a release through kustomize, as Flux does.
+func postRenderer(r *rig.Rig) string {
+	plugins := r.T.TempDir()
+	dir := filepath.Join(plugins, "kustomize")
+	rig.Must(r.T, os.CopyFS(dir, fstest.MapFS{
+		"plugin.yaml": {Data: []byte(`{apiVersion: v1, name: kustomize, version: 1.0.0, type: postrenderer/v1, runtime: subprocess,
+  runtimeConfig: {platformCommand: [{command: "${HELM_PLUGIN_DIR}/run"}]}}`)},
+		"kustomization.yaml": {Data: []byte("resources: [all.yaml]")},
+		"run":                {Mode: 0o755, Data: fmt.Appendf(nil, "#!/bin/sh\ncd %q && cat >all.yaml && %q kustomize .", dir, r.Binaries.Dir+"/kubectl")},
+	}))
+	r.T.Setenv("HELM_PLUGINS", plugins)
+	return "--post-renderer=kustomize"
+}
+
 func TestOnARealCluster(t *testing.T) {
 	r := rig.Private(t)
 	r.AdmitLikeGKE()
+	r.ServeMutatingPolicies()
 	r.Kubectl("delete", "-k", manifests+"/access")
 
-	t.Run("rights never exist without the policies", func(t *testing.T) {
-		r := r.For(t)
-		readPolicies := record(r, "admissionregistration.k8s.io", "validatingadmissionpolicies", "validatingadmissionpolicybindings")
-		readRoles := record(r, "rbac.authorization.k8s.io", "clusterroles", "roles")
-		readBindings := record(r, "rbac.authorization.k8s.io", "clusterrolebindings", "rolebindings")
-		helm(r, "order", "install", "order", chart, "--create-namespace", "--set=join.enabled=true")
-		helm(r, "order", "uninstall", "order")
-		policies, roles, bindings := readPolicies(), readRoles(), readBindings()
-		if slices.Min(roles.created) < slices.Max(policies.created) {
-			t.Errorf("roles came at %v, and policies at %v", roles.created, policies.created)
-		}
-		if slices.Max(bindings.deleted) > slices.Min(policies.deleted) {
-			t.Errorf("bindings went at %v, and policies at %v", bindings.deleted, policies.deleted)
-		}
-	})
+	for namespace, flags := range map[string][]string{"plain": nil, "post-rendered": {postRenderer(r)}} {
+		t.Run("rights never exist without the policies, "+namespace, func(t *testing.T) {
+			r := r.For(t)
+			readPolicies := record(r, "admissionregistration.k8s.io", "validatingadmissionpolicies", "validatingadmissionpolicybindings")
+			readRoles := record(r, "rbac.authorization.k8s.io", "clusterroles", "roles")
+			readBindings := record(r, "rbac.authorization.k8s.io", "clusterrolebindings", "rolebindings")
+			helm(r, namespace, append([]string{"install", "order", chart, "--create-namespace", "--set=join.enabled=true"}, flags...)...)
+			helm(r, namespace, "uninstall", "order")
+			policies, roles, bindings := readPolicies(), readRoles(), readBindings()
+			if slices.Min(roles.created) < slices.Max(policies.created) {
+				t.Errorf("roles came at %v, and policies at %v", roles.created, policies.created)
+			}
+			if slices.Max(bindings.deleted) > slices.Min(policies.deleted) {
+				t.Errorf("bindings went at %v, and policies at %v", bindings.deleted, policies.deleted)
+			}
+		})
+	}
 
 	t.Run("a refused policy installs no rights", func(t *testing.T) {
 		broken := t.TempDir()
@@ -125,6 +144,9 @@ func TestOnARealCluster(t *testing.T) {
 		}
 	})
 
+	t.Run("the chart gates the agent's Nodes", func(t *testing.T) { chartGates(r.For(t)) })
+	t.Run("the component gates the agent's Nodes", func(t *testing.T) { componentGates(r.For(t)) })
+
 	t.Run("the cluster wants a quota", func(t *testing.T) {
 		_, err := r.Cluster.Kubectl(t.Context(), "run", "critical", "--image=none", `--overrides={"spec":{"priorityClassName":"system-node-critical"}}`)
 		if err == nil || !strings.Contains(err.Error(), "insufficient quota") {
@@ -136,6 +158,7 @@ func TestOnARealCluster(t *testing.T) {
 		r := r.For(t)
 		for name, label := range map[string]string{
 			"cpu": "pool=cpu", "gpu": "pool=gpu", "standalone": "muster.internal/standalone=true", "fargate": "eks.amazonaws.com/compute-type=fargate",
+			"virtual": "type=virtual-kubelet",
 		} {
 			r.Node(name).Create(rig.Set("label kubernetes.io/os=linux", "label "+label))
 		}

@@ -26,7 +26,7 @@ type install map[string]map[string]any
 func index(objects []unstructured.Unstructured, namespace string) install {
 	all := install{}
 	for _, object := range objects {
-		if strings.HasPrefix(object.GetKind(), "ValidatingAdmissionPolicy") {
+		if strings.Contains(object.GetKind(), "AdmissionPolicy") {
 			object.SetNamespace("") // kustomize gives them one, which the server drops
 		}
 		if !isReleaseNamespace(object, namespace) && object.GetAnnotations()["helm.sh/hook"] == "" {
@@ -139,6 +139,31 @@ func TestConfigAsFieldsKeepsTheShippedOnes(t *testing.T) {
 	}
 }
 
+func TestConfigAsFieldsIsNeverRespelt(t *testing.T) {
+	values := func(config string) string {
+		return "--values=" + write(t, t.TempDir(), "values.yaml", "config: {"+config+"}")
+	}
+	for config, want := range map[string]string{
+		"labels: {a: 1.10}":                "config.labels.a: Helm read this as 1.1",
+		"rules: [{annotations: {a: 010}}]": "config.rules[0].annotations.a: Helm read this as 8",
+		"resources: {example.com/a: 010}":  "example.com/a",
+		"taints: [{key: a, value: yes}]":   "config.taints[0].value: Helm read this as true",
+		"checks: [{exec: [chmod, 0644]}]":  "exec[1]: Helm read this as 420",
+		"checks: [{sysfs: {equals: on}}]":  "equals",
+		"labels: {no: a}":                  "the key false",
+		"attributes: {1.10: a}":            "the key 1.1",
+	} {
+		wantRefusal(t, values(config), want)
+	}
+	all := render(t, "muster", "muster", values(`labels: {a: "1.10", b: "010", c: "yes"}, checks: [{failureThreshold: 3, required: yes, maxNodes: 2}]`))
+	text := get[corev1.ConfigMap](t, all, "ConfigMap/muster/muster").Data["config.yaml"]
+	for _, want := range []string{`a: "1.10"`, `b: "010"`, `c: "yes"`, "failureThreshold: 3", "required: true", "maxNodes: 2"} {
+		if !strings.Contains(text, want) {
+			t.Errorf("want %s in:\n%s", want, text)
+		}
+	}
+}
+
 func TestValuesReachThePod(t *testing.T) {
 	all := render(t, "gpu", "infra", "--values", write(t, t.TempDir(), "values.yaml", `
 image: {repository: r/m, tag: v2, digest: "sha256:`+strings.Repeat("0", 64)+`", pullPolicy: Never}
@@ -182,20 +207,27 @@ podAnnotations: {note: "a: b"}`))
 	}
 }
 
+func wantRefusal(t *testing.T, flag, want string) {
+	t.Helper()
+	out, err := cluster.Command(t.Context(), "helm", "template", "muster", chart, flag).CombinedOutput()
+	if err == nil || !strings.Contains(string(out), want) {
+		t.Errorf("%s: got %v, want an error with %q:\n%.300s", flag, err, want, out)
+	}
+}
+
 func TestTheChartRefuses(t *testing.T) {
 	for args, want := range map[string]string{
 		"--kube-version=1.29.9-gke.1":            "1.30",
 		"--set=monitoring.enable=true":           "enable",
 		"--set=image.repository=r/muster:v1":     "repository",
 		`--set=files.config\.yaml=a`:             "config.yaml",
+		`--set=files.a/\.\./b=c`:                 "a/../b",
+		"--set=files./a=b":                       "/a",
 		"--set=hostAccess=true":                  "hostAccess",
 		"--set=hostsNamespace=default":           "of its own",
 		"--namespace=" + strings.Repeat("n", 60): "set hostsNamespace",
 	} {
-		out, err := cluster.Command(t.Context(), "helm", "template", "muster", chart, args).CombinedOutput()
-		if err == nil || !strings.Contains(string(out), want) {
-			t.Errorf("%s: got %v, want an error with %q:\n%.300s", args, err, want, out)
-		}
+		wantRefusal(t, args, want)
 	}
 	render(t, "muster", "muster", "--kube-version=1.30.0-eks-036c24b")
 }

@@ -24,6 +24,13 @@ app.kubernetes.io/instance: {{ quote .Release.Name }}
 {{- end }}
 {{- end }}
 
+{{/* Requirements that leave out the Nodes on which a pod would never run. */}}
+{{- define "muster.realNodes" -}}
+- {key: muster.internal/standalone, operator: DoesNotExist}
+- {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate]}
+- {key: type, operator: NotIn, values: [virtual-kubelet]}
+{{- end }}
+
 {{- define "muster.hostsNamespace" -}}
 {{- if eq .Values.hostsNamespace .Release.Namespace }}
 {{- fail "hostsNamespace must be a namespace of its own, since every ServiceAccount in it may write a Node" }}

@@ -38,8 +38,19 @@ policy, which is bound to nothing. If that fails, nothing is installed.
 {{- end }}
 {{- end }}
 ---
+{{- /*
+Helm 4 sorts after post-rendering, and kustomize, which Flux always runs, unpacks
+every kind that ends in List. Helm takes any object with items for a list, so a
+first install sends the list under another kind. lookup finds nothing in helm
+template, whose readers get the plain one.
+*/}}
+{{- if and .Release.IsInstall (lookup "v1" "Namespace" "" "kube-system") }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{- else }}
 apiVersion: v1
 kind: List
+{{- end }}
 metadata: {name: {{ include "muster.name" . }}}
 items:
 {{ concat $policies $roles | toYaml }}

@@ -6,6 +6,9 @@ metadata:
   namespace: {{ quote .Release.Namespace }}
   labels:
     {{- include "muster.selector" . | nindent 4 }}
+  {{- with include "muster.admittedGates" . }}
+  annotations: {muster.internal/gates: {{ quote . }}}
+  {{- end }}
 spec:
   selector:
     matchLabels:
@@ -34,12 +37,11 @@ spec:
           requiredDuringSchedulingIgnoredDuringExecution:
             nodeSelectorTerms:
               - matchExpressions:
-                  - {key: muster.internal/standalone, operator: DoesNotExist}
-                  - {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate]}
+                  {{- include "muster.realNodes" . | nindent 18 }}
                   {{- range .Values.nodeExpressions }}
                   - {{ toJson . }}
                   {{- end }}
-      tolerations: {{ toJson .Values.tolerations }}
+      tolerations: {{ include "muster.tolerations" . }}
       terminationGracePeriodSeconds: 10
       securityContext:
         runAsNonRoot: true
@@ -126,7 +128,7 @@ spec:
             - {{ toJson . }}
             {{- end }}
       volumes:
-        - {name: config, configMap: {name: {{ include "muster.name" . }}}}
+        - {{ include "muster.configVolume" (list . (include "muster.name" .)) }}
         - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 16Mi}}
         - {name: host-root, hostPath: {path: /, type: Directory}}
         {{- if eq .Values.hostAccess "none" }}

@@ -2,17 +2,12 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	"github.com/muster/muster/internal/admin/fit"
@@ -68,35 +63,19 @@ func (f *fitFlags) run(cmd *cobra.Command, names []string) (err error) {
 	if err != nil {
 		return err
 	}
-	var running types.UID
 	if fromFile {
-		namespace := cmp.Or(f.workloadNamespace, kube.OwnNamespace(f.kubeconfig, f.context))
-		fit.Admit(cmd.Context(), p.client, workloads, namespace)
-	} else {
-		w, err := getPod(cmd.Context(), p.client, f.pod)
-		if err != nil {
-			return err
-		}
-		workloads, running = []fit.Workload{w}, w.Pod.UID
-	}
-	usage, err := fit.ReadUsage(cmd.Context(), p.client, p.nodes, running)
-	if err != nil {
+		fit.Admit(cmd.Context(), p.client, workloads, cmp.Or(f.workloadNamespace, kube.OwnNamespace(f.kubeconfig, f.context)))
+	} else if workloads, err = fit.ExistingPod(cmd.Context(), p.client, f.pod); err != nil {
 		return err
 	}
-
-	answers := make([]fitAnswer, len(workloads))
-	for i, w := range workloads {
-		answers[i] = fitAnswer{Workload: w.Name, Namespace: w.Namespace, Warnings: w.Warnings}
-		if w.Err != nil {
-			answers[i].Error = w.Err.Error()
-		} else {
-			answers[i].Nodes = fit.Judge(w.Pod, p.nodes, usage)
-		}
+	answers, err := fit.Ask(cmd.Context(), p.client, workloads, p.nodes)
+	if err != nil {
+		return err
 	}
 	if err := errors.Join(printAnswers(cmd, answers, f.output.json()), workloadErrors(workloads), p.unresolved); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(answers, func(a fitAnswer) bool { return a.accepting() == 0 }) {
+	if slices.ContainsFunc(answers, func(a fit.Answer) bool { return a.Accepting() == 0 }) {
 		return errNo
 	}
 	return nil
@@ -130,19 +109,4 @@ func workloadErrors(workloads []fit.Workload) error {
 		}
 	}
 	return errors.Join(errs...)
-}
-
-func getPod(ctx context.Context, client *kube.Client, fullName string) (fit.Workload, error) {
-	namespace, name, _ := strings.Cut(fullName, "/")
-	if namespace == "" || name == "" {
-		return fit.Workload{}, fmt.Errorf("--pod: %q is not NAMESPACE/NAME", fullName)
-	}
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	pod, err := client.Pods(namespace).Get(ctx, name, metav1.GetOptions{})
-	if err != nil {
-		return fit.Workload{}, fmt.Errorf("read Pod %s: %w", fullName, err)
-	}
-	pod.Spec.NodeName = "" // the question is where else it could run
-	return fit.Workload{Name: "Pod/" + name, Namespace: namespace, Pod: pod}, nil
 }

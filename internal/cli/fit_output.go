@@ -10,26 +10,8 @@ import (
 	"github.com/muster/muster/internal/admin/fit"
 )
 
-// A fitAnswer has a verdict for each Node, or an error.
-type fitAnswer struct {
-	Workload  string        `json:"workload"`
-	Namespace string        `json:"namespace,omitempty"`
-	Nodes     []fit.Verdict `json:"nodes,omitzero"`
-	Warnings  []string      `json:"warnings,omitempty"`
-	Error     string        `json:"error,omitempty"`
-}
-
-func (a fitAnswer) accepting() (count int) {
-	for _, v := range a.Nodes {
-		if v.Fits {
-			count++
-		}
-	}
-	return count
-}
-
-// rows has the Nodes that fit, and then a row for each blocker.
-func (a fitAnswer) rows() [][]cell {
+// answerRows has the Nodes that fit, and then a row for each blocker.
+func answerRows(a fit.Answer) [][]cell {
 	var fitting, blocked [][]cell
 	for _, v := range a.Nodes {
 		if v.Fits {
@@ -44,7 +26,7 @@ func (a fitAnswer) rows() [][]cell {
 	return append(fitting, blocked...)
 }
 
-func printAnswers(cmd *cobra.Command, answers []fitAnswer, asJSON bool) error {
+func printAnswers(cmd *cobra.Command, answers []fit.Answer, asJSON bool) error {
 	titles := answerTitles(answers)
 	for i, a := range answers {
 		for _, warning := range a.Warnings {
@@ -64,13 +46,13 @@ func printAnswers(cmd *cobra.Command, answers []fitAnswer, asJSON bool) error {
 		}{only.Nodes, fit.NotEvaluated, only.Warnings})
 	}
 	return printJSON(cmd, struct {
-		Workloads    []fitAnswer `json:"workloads"`
-		NotEvaluated []string    `json:"notEvaluated"`
+		Workloads    []fit.Answer `json:"workloads"`
+		NotEvaluated []string     `json:"notEvaluated"`
 	}{answers, fit.NotEvaluated})
 }
 
 // answerTitles adds the namespace where a kind and a name are not enough.
-func answerTitles(answers []fitAnswer) []string {
+func answerTitles(answers []fit.Answer) []string {
 	count := map[string]int{}
 	for _, a := range answers {
 		count[a.Workload]++
@@ -85,21 +67,21 @@ func answerTitles(answers []fitAnswer) []string {
 	return titles
 }
 
-func printAnswerTable(cmd *cobra.Command, answers []fitAnswer, titles []string) error {
+func printAnswerTable(cmd *cobra.Command, answers []fit.Answer, titles []string) error {
 	rows := [][]cell{cells("WORKLOAD", "NODE", "FITS", "BLOCKERS")}
 	var summary []string
 	for i, a := range answers {
 		if a.Error != "" {
 			continue
 		}
-		for _, row := range a.rows() {
+		for _, row := range answerRows(a) {
 			title := titles[i]
 			if row[0].text == "" {
 				title = "" // a further blocker on the same Node
 			}
 			rows = append(rows, slices.Concat(cells(title), row))
 		}
-		summary = append(summary, fmt.Sprintf("%d of %d Nodes accept %s.", a.accepting(), len(a.Nodes), titles[i]))
+		summary = append(summary, fmt.Sprintf("%d of %d Nodes accept %s.", a.Accepting(), len(a.Nodes), titles[i]))
 	}
 	summary = append(summary, "Not evaluated: "+strings.Join(fit.NotEvaluated, ", ")+".")
 

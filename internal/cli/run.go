@@ -2,12 +2,10 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"os"
 	"os/signal"
@@ -15,7 +13,6 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/transport"
 	"k8s.io/klog/v2"
 	"k8s.io/klog/v2/textlogger"
@@ -24,7 +21,6 @@ import (
 	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/cluster/credential"
 	"github.com/muster/muster/internal/cluster/kube"
-	"github.com/muster/muster/internal/host/prober"
 	"github.com/muster/muster/internal/host/sources"
 	"github.com/muster/muster/internal/model/facts"
 )
@@ -69,7 +65,7 @@ func (f *runFlags) run(cmd *cobra.Command) error {
 	if !(f.maxWriteRate >= 0) { // which NaN is not
 		return fmt.Errorf("--max-write-rate: %v is not 0 or more", f.maxWriteRate)
 	}
-	beFrugal()
+	agent.TuneRuntime()
 	reload := make(chan os.Signal, 1)
 	signal.Notify(reload, syscall.SIGHUP)
 	log := f.logger(cmd.ErrOrStderr())
@@ -113,28 +109,7 @@ func (f *runFlags) run(cmd *cobra.Command) error {
 	if f.once {
 		return a.Once(ctx)
 	}
-
-	group, ctx := errgroup.WithContext(ctx)
-	if f.listen != "" {
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", f.listen)
-		if err != nil {
-			return fmt.Errorf("%w; give another --listen, or an empty one for none", err)
-		}
-		log.Info("Listening", "address", listener.Addr().String())
-		group.Go(func() error { return a.Serve(ctx, listener) })
-	}
-	for _, work := range []func(context.Context){
-		prober.ReapOrphans,
-		func(ctx context.Context) { opts.Sources.Run(ctx, reload) },
-		func(ctx context.Context) { notifySystemd(ctx, a.Healthy) },
-	} {
-		group.Go(func() error {
-			work(ctx)
-			return nil
-		})
-	}
-	group.Go(func() error { return a.Run(ctx) })
-	return group.Wait()
+	return a.Daemon(ctx, f.listen, reload)
 }
 
 func (f *runFlags) logger(w io.Writer) klog.Logger {

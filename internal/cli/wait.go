@@ -3,15 +3,11 @@ package cli
 import (
 	"context"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/internal/agent"
-	"github.com/muster/muster/internal/decide/health"
-	"github.com/muster/muster/internal/model/suggest"
 )
 
 func newWait() *cobra.Command {
@@ -45,23 +41,9 @@ server and no Node, and waits for the agent to start. It exits 2 on a timeout.`,
 			ctx, cancel = context.WithTimeout(ctx, timeout)
 			defer cancel()
 		}
-		var waitingFor, told string
-		for tick := time.Tick(200 * time.Millisecond); ctx.Err() == nil; {
-			if status, err := agent.Ask(ctx, address); err == nil {
-				if waitingFor, err = pending(status.Checks, names, gates); err != nil || waitingFor == "" {
-					return err
-				}
-			} else if ctx.Err() == nil || waitingFor == "" {
-				waitingFor = "the agent: " + err.Error()
-			}
-			if what, _, _ := strings.Cut(waitingFor, ":"); what != told {
-				told = what
-				printLines(cmd.ErrOrStderr(), "waiting for ", waitingFor)
-			}
-			select {
-			case <-ctx.Done():
-			case <-tick:
-			}
+		waitingFor, err := agent.Await(ctx, address, names, gates, func(what string) { printLines(cmd.ErrOrStderr(), "waiting for ", what) })
+		if err != nil || waitingFor == "" {
+			return err
 		}
 		if err := cmd.Context().Err(); err != nil {
 			return err
@@ -70,35 +52,4 @@ server and no Node, and waits for the agent to start. It exits 2 on a timeout.`,
 		return errNo
 	}
 	return cmd
-}
-
-// pending describes the checks that are still awaited, or is empty.
-func pending(checks []health.Status, names []string, gates bool) (string, error) {
-	var known, awaited, outputs []string
-	for _, c := range checks {
-		if gates && c.Gate == "" && c.State != health.NotApplicable {
-			continue
-		}
-		known = append(known, c.Name)
-		if c.Passed(gates) || len(names) > 0 && !slices.Contains(names, c.Name) {
-			continue
-		}
-		output, _, _ := strings.Cut(c.Message, "\n")
-		awaited, outputs = append(awaited, c.Name), append(outputs, strings.TrimSuffix(string(c.State)+", "+output, ", "))
-	}
-	kind := "check"
-	if gates {
-		kind = "gate"
-	}
-	for _, name := range names {
-		if len(known) == 0 {
-			return "", fmt.Errorf("the agent has no %s %q to wait for", kind, name)
-		} else if !slices.Contains(known, name) {
-			return "", fmt.Errorf("the agent has no %s %q to wait for; %s", kind, name, suggest.Hint(name, known))
-		}
-	}
-	if len(awaited) == 0 {
-		return "", nil
-	}
-	return strings.Join(awaited, ", ") + ": " + strings.Join(outputs, "; "), nil
 }

@@ -44,9 +44,9 @@ type Blocker struct {
 // Usage is what the pods on each Node request, with their number as "pods".
 type Usage map[string]corev1.ResourceList
 
-// ReadUsage adds up the requests of the running pods, but for the one whose UID
+// readUsage adds up the requests of the running pods, but for the one whose UID
 // is except. With just one Node given, it reads only that Node's.
-func ReadUsage(ctx context.Context, client *kube.Client, nodes []*corev1.Node, except types.UID) (Usage, error) {
+func readUsage(ctx context.Context, client *kube.Client, nodes []*corev1.Node, except types.UID) (Usage, error) {
 	selector := "status.phase!=Succeeded,status.phase!=Failed,spec.nodeName!="
 	if len(nodes) == 1 {
 		selector += ",spec.nodeName=" + nodes[0].Name

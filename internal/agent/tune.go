@@ -1,4 +1,4 @@
-package cli
+package agent
 
 import (
 	"os"
@@ -14,10 +14,10 @@ const (
 	startedAfter = 5 * time.Second
 )
 
-// beFrugal tunes the runtime for a process that is on every node. The default
+// TuneRuntime sets the Go runtime up for a process that is on every node. The default
 // heap is twice what is live, and one that has once been that large stays
 // fragmented. Once started the agent mostly waits, and a second processor would only spin.
-func beFrugal() {
+func TuneRuntime() {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(softMemoryLimit)
 	}

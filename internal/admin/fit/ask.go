@@ -1,0 +1,63 @@
+package fit
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/internal/cluster/kube"
+)
+
+// An Answer has a verdict for each Node, or an error.
+type Answer struct {
+	Workload  string    `json:"workload"`
+	Namespace string    `json:"namespace,omitempty"`
+	Nodes     []Verdict `json:"nodes,omitzero"`
+	Warnings  []string  `json:"warnings,omitempty"`
+	Error     string    `json:"error,omitempty"`
+}
+
+// Accepting counts the Nodes that the workload fits.
+func (a Answer) Accepting() (count int) {
+	for _, v := range a.Nodes {
+		if v.Fits {
+			count++
+		}
+	}
+	return count
+}
+
+// Ask judges each workload on each Node, beside the pods that run there.
+func Ask(ctx context.Context, client *kube.Client, workloads []Workload, nodes []*corev1.Node) ([]Answer, error) {
+	usage, err := readUsage(ctx, client, nodes, workloads[0].Pod.UID)
+	if err != nil {
+		return nil, err
+	}
+	answers := make([]Answer, len(workloads))
+	for i, w := range workloads {
+		answers[i] = Answer{Workload: w.Name, Namespace: w.Namespace, Warnings: w.Warnings}
+		if w.Err != nil {
+			answers[i].Error = w.Err.Error()
+		} else {
+			answers[i].Nodes = Judge(w.Pod, nodes, usage)
+		}
+	}
+	return answers, nil
+}
+
+// ExistingPod returns the pod NAMESPACE/NAME as the one workload to ask about.
+func ExistingPod(ctx context.Context, client *kube.Client, fullName string) ([]Workload, error) {
+	namespace, name, _ := strings.Cut(fullName, "/")
+	if namespace == "" || name == "" {
+		return nil, fmt.Errorf("--pod: %q is not NAMESPACE/NAME", fullName)
+	}
+	pod, err := client.Pods(namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("read Pod %s: %w", fullName, err)
+	}
+	pod.Spec.NodeName = "" // the question is where else it could run
+	return []Workload{{Name: "Pod/" + name, Namespace: namespace, Pod: pod}}, nil
+}

@@ -146,8 +146,7 @@ func (e *events) send(ctx context.Context, shared *series) error {
 	if s.name != "" {
 		patch := fmt.Appendf(nil, `{"count":%d,"lastTimestamp":%q}`, s.count, s.last.UTC().Format(time.RFC3339))
 		_, err := e.client.Patch(ctx, s.name, types.MergePatchType, patch, metav1.PatchOptions{})
-		// It may have expired, and an older installation's rights do not let it be patched.
-		if !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
+		if !apierrors.IsNotFound(err) { // it may have expired
 			return err
 		}
 	}

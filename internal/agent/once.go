@@ -80,10 +80,10 @@ func (a *Agent) Plan(ctx context.Context) (p *plan.Plan, node *corev1.Node, err 
 	a.probeOnce(ctx, node)
 	p, err = reconcile.New(nil, reconcile.Options{
 		Name: a.opts.Name, Registrar: a.registrar,
-		Desired: func(_ context.Context, node *corev1.Node) plan.Desired {
+		Source: func(_ context.Context, node *corev1.Node) (plan.Desired, error) {
 			world := a.world(a.snapshot.Load(), node)
 			world.Unlimited = true
-			return rules.Decide(world).Desired
+			return rules.Decide(world).Desired, nil
 		},
 	}).Plan(ctx, node)
 	return p, node, err

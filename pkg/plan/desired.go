@@ -81,13 +81,6 @@ func (d *Desired) SetSystemInfo(addresses []corev1.NodeAddress, info corev1.Node
 	d.Set(infoField, Want{Value: infoText(info), Why: why})
 }
 
-// Describe is the former name of [Desired.SetSystemInfo].
-//
-// Deprecated: Use [Desired.SetSystemInfo].
-func (d *Desired) Describe(addresses []corev1.NodeAddress, info corev1.NodeSystemInfo, why string) {
-	d.SetSystemInfo(addresses, info, why)
-}
-
 // want returns what is wanted of key, as it will read back. JSON cannot carry
 // other text than UTF-8, so anything else would look like drift for ever.
 func (d *Desired) want(key Key) (Want, bool) {

@@ -82,11 +82,6 @@ func (k Key) KubeletOwned() bool {
 	return false
 }
 
-// Kubelets is the former name of [Key.KubeletOwned].
-//
-// Deprecated: Use [Key.KubeletOwned].
-func (k Key) Kubelets() bool { return k.KubeletOwned() }
-
 // unrecorded keys are written by the kubelet too, so nobody can own them.
 func (k Key) unrecorded() bool { return k == AttachDetach || k.KubeletOwned() }
 

@@ -1,7 +1,6 @@
 package reconcile
 
 import (
-	"context"
 	"math"
 	"slices"
 	"time"
@@ -44,16 +43,6 @@ func doubling(first, last time.Duration, jitter float64) wait.Backoff {
 func nextDelay(backoff *wait.Backoff, err error) time.Duration {
 	seconds, _ := apierrors.SuggestsClientDelay(err)
 	return backoff.Step() + time.Duration(seconds)*time.Second
-}
-
-// pause waits for d, and returns false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }
 
 // A contest paces the repairs of something that another writer keeps reverting.

@@ -18,10 +18,10 @@ func Example() {
 	client := fake.NewClientset(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "db-07", UID: "1"}})
 	reconciler := reconcile.New(client.CoreV1().Nodes(), reconcile.Options{
 		Name: "db-07",
-		Desired: func(context.Context, *corev1.Node) plan.Desired {
+		Source: func(context.Context, *corev1.Node) (plan.Desired, error) {
 			desired := plan.Desired{Instance: "my-program"}
 			desired.Set(plan.Key{Kind: plan.Label, Name: "example.com/rack"}, plan.Want{Value: "r12"})
-			return desired
+			return desired, nil
 		},
 		OnWrite: func(w reconcile.Write) { fmt.Println(w.Changes) },
 	})

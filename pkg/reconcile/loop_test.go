@@ -229,22 +229,24 @@ func TestClosedChangedIsOneLastChange(t *testing.T) {
 }
 
 func TestInstanceIsValidatedAndWins(t *testing.T) {
-	as := func(instance string) func(context.Context, *corev1.Node) plan.Desired {
-		return func(context.Context, *corev1.Node) plan.Desired { return plan.Desired{Instance: instance, Memo: "m"} }
+	as := func(instance string) func(context.Context, *corev1.Node) (plan.Desired, error) {
+		return func(context.Context, *corev1.Node) (plan.Desired, error) {
+			return plan.Desired{Instance: instance, Memo: "m"}, nil
+		}
 	}
 	s := newServer()
 	for name, opts := range map[string]reconcile.Options{
-		"in Options": {Instance: "a/b", Desired: as("")},
+		"in Options": {Instance: "a/b", Source: as("")},
 		"no source":  {},
 	} {
 		if reconcile.New(s, opts).Run(t.Context()) == nil || reconcile.New(s, opts).Once(t.Context()).Err == nil {
 			t.Errorf("%s: no error", name)
 		}
 	}
-	if reconcile.New(s, reconcile.Options{Desired: as("a/b")}).Once(t.Context()).Err == nil || len(s.node.Annotations) > 0 {
+	if reconcile.New(s, reconcile.Options{Source: as("a/b")}).Once(t.Context()).Err == nil || len(s.node.Annotations) > 0 {
 		t.Errorf("an invalid instance in Desired was accepted: %v", s.node.Annotations)
 	}
-	pass := reconcile.New(s, reconcile.Options{Instance: "mine", Desired: as("other")}).Once(t.Context())
+	pass := reconcile.New(s, reconcile.Options{Instance: "mine", Source: as("other")}).Once(t.Context())
 	if pass.Err != nil || plan.ReadMemo(s.node, "mine") != "m" {
 		t.Errorf("error %v, annotations %v", pass.Err, s.node.Annotations)
 	}
@@ -255,7 +257,7 @@ func TestPlanLeavesTheRegistrarAlone(t *testing.T) {
 	node := newServer().node
 	node.Status.NodeInfo.KubeletVersion = "v1.34.3"
 	p, err := reconcile.New(nil, reconcile.Options{
-		Registrar: registrar, Desired: func(context.Context, *corev1.Node) plan.Desired { return plan.Desired{} },
+		Registrar: registrar, Source: func(context.Context, *corev1.Node) (plan.Desired, error) { return plan.Desired{}, nil },
 	}).Plan(t.Context(), node)
 	if err != nil || len(p.Changes) > 0 || !registrar.Standalone() {
 		t.Errorf("error %v, plan %v, standalone %v", err, p, registrar.Standalone())

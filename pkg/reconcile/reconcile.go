@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/pkg/plan"
 	"github.com/muster/muster/pkg/register"
 )
@@ -47,8 +48,6 @@ type Options struct {
 	// be created. It is called before every write. An error holds every key as
 	// it is: the pass fails with it and is tried again, and the heartbeat goes on.
 	Source func(ctx context.Context, node *corev1.Node) (plan.Desired, error)
-	// Desired is a Source that cannot fail. It is used if Source is nil.
-	Desired func(ctx context.Context, node *corev1.Node) plan.Desired
 	// Changed, if set, receives when Source may have a new answer. Closing it
 	// counts as one last change.
 	Changed <-chan struct{}
@@ -65,7 +64,7 @@ type Options struct {
 }
 
 func (o Options) validate() error {
-	if o.Source == nil && o.Desired == nil {
+	if o.Source == nil {
 		return errors.New("reconcile.Options has no Source")
 	}
 	return plan.ValidateInstance(o.Instance)
@@ -172,7 +171,7 @@ func (r *Reconciler) Once(ctx context.Context) Pass {
 	for {
 		r.stale = true
 		pass := r.pass(ctx)
-		if !errors.Is(pass.Err, register.ErrKubeletStarting) || !pause(ctx, time.Second) {
+		if !errors.Is(pass.Err, register.ErrKubeletStarting) || !sleep.For(ctx, time.Second) {
 			r.report(pass)
 			return pass
 		}
@@ -219,12 +218,7 @@ func (r *Reconciler) desired(ctx context.Context, node *corev1.Node) (desired pl
 	if err := r.opts.validate(); err != nil {
 		return desired, err
 	}
-	if r.opts.Source != nil {
-		desired, err = r.opts.Source(ctx, node)
-	} else {
-		desired = r.opts.Desired(ctx, node)
-	}
-	if err != nil {
+	if desired, err = r.opts.Source(ctx, node); err != nil {
 		return desired, err
 	}
 	desired.Instance = cmp.Or(r.opts.Instance, desired.Instance)

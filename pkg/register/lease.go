@@ -15,6 +15,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -63,7 +64,7 @@ func (r *Registrar) Heartbeat(ctx context.Context) error {
 	// The first renewal comes at any time, so machines started together spread out.
 	delay := wait.Jitter(renewInterval/10, 9)
 	var failing bool
-	for pause(ctx, delay) == nil && !r.kubelet.Load() {
+	for sleep.For(ctx, delay) && !r.kubelet.Load() {
 		delay = wait.Jitter(renewInterval, 0.04)
 		node := r.node.Load()
 		if node == nil {
@@ -149,8 +150,8 @@ func (r *Registrar) refuseIfLive(ctx context.Context, lease *coordinationv1.Leas
 	// The two clocks may differ, or this may be our own former address. Only
 	// a renewal proves life.
 	klog.FromContext(ctx).Info("Waiting to see whether the Lease's holder is alive", "holder", holder)
-	if err := pause(ctx, listenFor); err != nil {
-		return err
+	if !sleep.For(ctx, listenFor) {
+		return ctx.Err()
 	}
 	later, err := r.leases.Get(ctx, node.Name, metav1.GetOptions{})
 	if err != nil {
@@ -190,13 +191,4 @@ func (r *Registrar) write(ctx context.Context, lease *coordinationv1.Lease, node
 	}
 	r.held.Store(&heldLease{lease, time.Now()})
 	return nil
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

@@ -84,11 +84,6 @@ func (m Machine) AddTo(d *plan.Desired, node *corev1.Node) {
 	}
 }
 
-// Describe is the former name of [Machine.AddTo].
-//
-// Deprecated: Use [Machine.AddTo].
-func (m Machine) Describe(d *plan.Desired, node *corev1.Node) { m.AddTo(d, node) }
-
 func (m Machine) info(have corev1.NodeSystemInfo) corev1.NodeSystemInfo {
 	have.OperatingSystem = cmp.Or(m.Info.OperatingSystem, runtime.GOOS)
 	have.Architecture = cmp.Or(m.Info.Architecture, runtime.GOARCH)

@@ -19,6 +19,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -86,11 +87,6 @@ func (r *Registrar) SetNode(node *corev1.Node) (standalone bool) {
 	return r.Standalone()
 }
 
-// Observe is the former name of [Registrar.SetNode].
-//
-// Deprecated: Use [Registrar.SetNode], or [Registrar.Standalone] only to ask.
-func (r *Registrar) Observe(node *corev1.Node) (standalone bool) { return r.SetNode(node) }
-
 // Standalone reports whether the Registrar has yet to hear of a kubelet.
 func (r *Registrar) Standalone() bool { return !r.kubelet.Load() }
 
@@ -109,7 +105,7 @@ func (m Machine) NewNode() *corev1.Node {
 func (r *Registrar) Register(ctx context.Context) (*corev1.Node, error) {
 	for {
 		node, err := r.register(ctx)
-		if !errors.Is(err, ErrKubeletStarting) || pause(ctx, time.Second) != nil {
+		if !errors.Is(err, ErrKubeletStarting) || !sleep.For(ctx, time.Second) {
 			return node, err
 		}
 	}

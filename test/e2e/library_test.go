@@ -38,9 +38,9 @@ func TestPackagesWorkWithAStockClientset(t *testing.T) {
 	changed := make(chan struct{})
 	reconciler := reconcile.New(nodes, reconcile.Options{
 		Name: m.Name, Registrar: registrar, Changed: changed,
-		Desired: func(context.Context, *corev1.Node) (d plan.Desired) {
+		Source: func(context.Context, *corev1.Node) (d plan.Desired, _ error) {
 			d.Set(plan.Key{Kind: plan.Label, Name: "rack"}, plan.Want{Value: *rack.Load()})
-			return d
+			return d, nil
 		},
 	})
 	var running sync.WaitGroup

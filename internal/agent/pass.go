@@ -51,6 +51,7 @@ func (a *Agent) decide(ctx context.Context, node *corev1.Node) (plan.Desired, er
 	world := a.world(snapshot, node)
 	world.Announced = a.loop.announced
 	a.loop.decision, a.loop.snapshot = new(rules.Decide(world)), snapshot
+	a.checks.Recall(a.loop.decision.Probes)
 	return a.loop.decision.Desired, nil
 }
 

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster/muster/internal/decide/health"
+	"github.com/muster/muster/internal/model/probe"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -18,7 +19,8 @@ const MemoVersion = 1
 type memo struct {
 	Version int `json:"version"`
 	health.Memory
-	Rollout rolloutMemory `json:"rollout,omitzero"`
+	Rollout rolloutMemory         `json:"rollout,omitzero"`
+	Pasts   map[string]probe.Past `json:"pasts,omitempty"`
 }
 
 // readMemo takes a memo that it cannot read for an empty one. That forgets
@@ -33,7 +35,7 @@ func readMemo(node *corev1.Node, instance string) memo {
 
 // encode returns "" if there is nothing to remember.
 func (m memo) encode() string {
-	if m.Boot == "" && len(m.Checks) == 0 && m.Rollout.Revision == "" {
+	if m.Boot == "" && len(m.Checks) == 0 && len(m.Pasts) == 0 && m.Rollout.Revision == "" {
 		return ""
 	}
 	m.Version = MemoVersion

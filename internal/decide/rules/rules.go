@@ -72,6 +72,7 @@ func Decide(w World) Decision {
 	d.RuleProblems = e.nfdRules()
 	e.attributes()
 	checks := e.checks()
+	pasts := e.recall(checks, before.Pasts, d.Orders.Clears)
 	e.health = health.Assess(health.Input{
 		Checks: checks, Node: e.Node, Record: e.record, Memory: before.Memory, Orders: d.Orders, Boot: w.Facts.Value("host-boot_id"), Now: w.Now,
 	})
@@ -84,7 +85,7 @@ func Decide(w World) Decision {
 		Node: e.Node, Record: e.record, Grants: w.Grants, Unlimited: w.Unlimited, Labels: e.Node.Labels,
 		Frozen: d.Orders.Pause != nil || errors.Is(e.recordErr, plan.ErrNewerRecord),
 	}
-	after := memo{Memory: e.health.Memory}
+	after := memo{Memory: e.health.Memory, Pasts: pasts.stored}
 	after.Rollout, d.Rollout = e.rollOut(before.Rollout, slots)
 	slots.Labels = e.poolLabels()
 	e.limitTaints(slots)
@@ -98,6 +99,7 @@ func Decide(w World) Decision {
 
 	e.desired.Memo = after.encode()
 	d.Desired, d.Probes, d.Notices, d.Checks = e.desired, probesOf(checks), e.health.Notices, e.health.Statuses()
+	pasts.give(d.Probes)
 	d.Next = earliest(e.health.Next, d.Orders.NextEnd, d.Rollout.SoaksUntil)
 	return d
 }

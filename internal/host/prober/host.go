@@ -9,12 +9,16 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/muster/muster/internal/model/probe"
 )
 
 // A Host is the machine that probes look at.
 type Host struct {
 	// Root is where its files are. Empty means that they are muster's own.
 	Root string
+	// Past is what the probe that is running has noted of it, if it keeps notes.
+	Past probe.Past
 }
 
 var errNotMounted = errors.New("is not mounted")

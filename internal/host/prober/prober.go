@@ -42,6 +42,14 @@ func For(p probe.Probe) Prober {
 		return clockProber(p)
 	case probe.Certificate:
 		return certificateProber(p)
+	case probe.Sysfs:
+		return sysfsProber(p)
+	case probe.Devices:
+		return devicesProber(p)
+	case probe.NvidiaSmi:
+		return &nvidiaSmiProber{NvidiaSmi: p}
+	case probe.NVMe:
+		return nvmeProber(p)
 	case Prober:
 		return p
 	}

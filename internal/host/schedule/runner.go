@@ -51,6 +51,8 @@ type running struct {
 	// prober is set if the probe polls the machine, and log if it is a log.
 	prober prober.Prober
 	log    *logCheck
+	// recalled asks for a run at once, with a new past.
+	recalled chan struct{}
 
 	// reported is the last Result that onResult got, and nextMatchReport the
 	// earliest that new matches alone may cause another.
@@ -75,7 +77,8 @@ func (r *Runner) Start(ctx context.Context, specs []check.Spec) {
 	r.checks = make(map[string]*running, len(specs))
 	for _, spec := range specs {
 		old := before[spec.Name]
-		if old != nil && reflect.DeepEqual(old.spec, spec) {
+		if old != nil && reflect.DeepEqual(old.spec, withoutPast(spec)) {
+			old.recall(spec.Past)
 			r.checks[spec.Name] = old
 			delete(before, spec.Name)
 			continue
@@ -123,8 +126,9 @@ func (r *Runner) Once(ctx context.Context, specs []check.Spec) {
 func (r *Runner) Wait() { r.workers.Wait() }
 
 func (r *Runner) add(ctx context.Context, spec check.Spec) *running {
-	c := &running{spec: spec, prober: prober.For(spec.Probe), guard: stall.NewGuard(), verdict: newVerdict()}
+	c := &running{spec: withoutPast(spec), recalled: make(chan struct{}, 1), prober: prober.For(spec.Probe), guard: stall.NewGuard(), verdict: newVerdict()}
 	c.ctx, c.stop = context.WithCancel(ctx)
+	c.verdict.Past = spec.Past
 	c.reported = c.verdict.Result
 	if log, ok := spec.Probe.(probe.Log); ok {
 		c.log = &logCheck{runner: r, check: c, log: log, decided: make(chan struct{})}
@@ -151,6 +155,7 @@ func (r *Runner) repeat(c *running) {
 		case <-c.ctx.Done():
 			return
 		case <-tick.C:
+		case <-c.recalled:
 		}
 	}
 }
@@ -167,16 +172,23 @@ func (r *Runner) run(c *running) {
 }
 
 func (r *Runner) poll(c *running) {
+	past, ready := r.pastFor(c)
+	if !ready {
+		return
+	}
 	began := time.Now()
 	limit, cancel := context.WithTimeout(c.ctx, c.spec.Timeout)
 	defer cancel()
-	outcome, answered := withGrace(limit, c.guard, func() probe.Outcome { return c.prober.Run(limit, prober.Host{Root: r.HostRoot}) })
+	outcome, answered := withGrace(limit, c.guard, func() probe.Outcome { return c.prober.Run(limit, prober.Host{Root: r.HostRoot, Past: past}) })
 	if !answered || limit.Err() != nil {
 		outcome = timedOut(c.spec.Probe, c.spec.Timeout)
 	}
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if !c.keepNotes(past, &outcome) {
+		return
+	}
 	c.verdict.Duration = time.Since(began)
 	if plugin, ok := c.spec.Probe.(probe.Plugin); ok && plugin.Temporary && outcome.State != check.Passing && c.ctx.Err() == nil {
 		c.addMatch(check.Match{Position: int64(prober.SinceBoot()), At: time.Now(), Line: outcome.Message})
@@ -187,7 +199,7 @@ func (r *Runner) poll(c *running) {
 func timedOut(p probe.Probe, timeout time.Duration) probe.Outcome {
 	outcome := probe.Outcome{State: check.Failing, Message: fmt.Sprintf("timed out after %v", timeout)}
 	switch p.(type) {
-	case probe.Plugin, probe.Systemd, probe.FileAbsent: // silence is not what these look for
+	case probe.Plugin, probe.Systemd, probe.FileAbsent, probe.Sysfs, probe.Devices, probe.NvidiaSmi, probe.NVMe: // silence is not what these look for
 		outcome.State = check.Unknown
 	}
 	return outcome
@@ -222,7 +234,7 @@ func (r *Runner) record(c *running, outcome probe.Outcome) {
 // report calls onResult if there is anything new, or arranges to if it is too soon.
 func (r *Runner) report(c *running) {
 	latest, last := &c.verdict.Result, &c.reported
-	changed := latest.State != last.State || latest.First != last.First || latest.Flapping != last.Flapping
+	changed := latest.State != last.State || latest.First != last.First || latest.Flapping != last.Flapping || latest.Past != last.Past
 	counted := latest.Total != last.Total || latest.Lost != last.Lost
 	wait := time.Until(c.nextMatchReport)
 	switch {

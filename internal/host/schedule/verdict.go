@@ -60,7 +60,7 @@ func (v *verdict) applyThresholds(run probe.Outcome, spec check.Spec, now time.T
 	}
 	v.streak++
 	needed := spec.FailureThreshold
-	if run.State == check.Passing {
+	if run.State == check.Passing || run.State == probe.NotApplicable {
 		needed = spec.SuccessThreshold
 	}
 	if run.State != check.Undecided && run.State != v.decided.State && v.streak >= needed {

@@ -16,6 +16,8 @@ type Spec struct {
 	Interval, Timeout time.Duration
 	// The runs in a row that decide. Both are at least 1.
 	FailureThreshold, SuccessThreshold int
+	// Past is for a probe that has one, and is nil until it is known.
+	Past *probe.Past
 }
 
 // State is the outcome of one run, or a check's verdict.
@@ -69,6 +71,9 @@ type Result struct {
 	// Total counts all matches, and Lost the log's records that were never read.
 	Total int64 `json:"total,omitempty"`
 	Lost  int64 `json:"lost,omitempty"`
+
+	// Past is what the probe remembers, if it has a past.
+	Past *probe.Past `json:"-"`
 }
 
 // MatchAfter returns the oldest match that is still known and is past a

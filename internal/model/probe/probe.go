@@ -30,12 +30,16 @@ const (
 	Failing   State = "failing"
 	// Unknown means that the probe could not look.
 	Unknown State = "unknown"
+	// NotApplicable means that the host lacks what the probe looks at.
+	NotApplicable State = "inapplicable"
 )
 
 // An Outcome is the answer from one run.
 type Outcome struct {
 	State   State
 	Message string
+	// Notes replace those in the probe's [Past], unless they are empty.
+	Notes Notes
 }
 
 // Clean returns text that is safe in a log, a terminal and a Node: valid UTF-8

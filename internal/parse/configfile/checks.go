@@ -76,6 +76,7 @@ func (l *loader) check(d checkDoc) config.Check {
 	}
 	c.Interval, c.Timeout = 10*time.Second, 3*time.Second
 	c.FailureThreshold, c.SuccessThreshold = d.thresholds()
+	scheduleHardware(&c)
 
 	c.ProbeID = probeID(d.probeDoc)
 	c.ReadsLog, c.Windowed = d.log()

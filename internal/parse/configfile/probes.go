@@ -34,6 +34,10 @@ type probeDoc struct {
 	Clock         clockDoc       `yaml:"clock" doc:"Passes while the clock is synchronized."`
 	Certificate   certificateDoc `yaml:"certificate" doc:"Passes while the certificates in one of the host's files are valid."`
 	NodeCondition conditionDoc   `yaml:"nodeCondition" doc:"Passes while a condition that something else reports is healthy."`
+	Sysfs         sysfsDoc       `yaml:"sysfs" doc:"Passes while the files that a glob under /sys matches hold the right values."`
+	Devices       devicesDoc     `yaml:"devices" doc:"Passes while the machine has all the cards, drives, links and memory that it has had."`
+	NvidiaSmi     nvidiaSmiDoc   `yaml:"nvidiaSmi" doc:"Passes while the host's nvidia-smi reports no fault."`
+	NVMe          nvmeDoc        `yaml:"nvme" doc:"Passes while no NVMe drive's health log has a warning."`
 	KernelLog     kernelLogDoc   `yaml:"kernelLog" doc:"Fails when this boot's kernel log has lines that match."`
 	Journal       journalDoc     `yaml:"journal" doc:"Fails when this boot's systemd journal has messages that match."`
 	LogFile       logFileDoc     `yaml:"logFile" doc:"Fails when lines that match are added to one of the host's files."`
@@ -91,6 +95,10 @@ func (d probeDoc) builders() []probeBuilder {
 		{d.Clock.Self.given(), (*loader).clock},
 		{d.Certificate.Self.given(), (*loader).certificate},
 		{d.NodeCondition.Self.given(), (*loader).nodeCondition},
+		{d.Sysfs.Self.given(), (*loader).sysfs},
+		{d.Devices.Self.given(), (*loader).devices},
+		{d.NvidiaSmi.Self.given(), (*loader).nvidiaSmi},
+		{d.NVMe.Self.given(), (*loader).nvme},
 		{d.KernelLog.Self.given(), (*loader).kernelLog},
 		{d.Journal.Self.given(), (*loader).journal},
 		{d.LogFile.Self.given(), (*loader).logFile},
@@ -131,7 +139,7 @@ func (l *loader) probe(d checkDoc) probe.Probe {
 		return probes[0]
 	case 0:
 		l.failf(d.Self.line, "check %q needs exactly one of exec, http, tcp, file, fileAbsent, diskFree, mount, systemd, clock, "+
-			"certificate, nodeCondition, kernelLog, journal, logFile and expect", d.Name.value)
+			"certificate, nodeCondition, sysfs, devices, nvidiaSmi, nvme, kernelLog, journal, logFile and expect", d.Name.value)
 	default:
 		l.failf(d.Self.line, "check %q needs exactly one of %s", d.Name.value, strings.Join(kinds, " and "))
 	}

@@ -94,8 +94,8 @@ type Entry struct {
 	Budget *Budget
 	// Source goes in the ownership record. Where is the line or the flag.
 	Source, Where string
-	// Line is where the file has it, as the loader counts.
-	Line int
+	// Line is zero for a flag.
+	Line Line
 }
 
 // Facts returns the facts that are filled into the entry.

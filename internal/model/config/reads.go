@@ -1,6 +1,8 @@
 package config
 
 import (
+	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -11,10 +13,9 @@ import (
 // A Use is one place where the config reads a fact.
 type Use struct {
 	Fact string
-	// By is what reads it, such as "when", and Where its file and line.
-	By, Where string
-	// Line is where the file has it, as the loader counts.
-	Line int
+	// By is what reads it, such as "when".
+	By    string
+	Where Line
 }
 
 // LabelColumns returns the inventory's columns whose cells go into labels or taints.
@@ -78,3 +79,12 @@ func (w Writers) Of(key string) []Writer {
 	slices.SortFunc(found, func(a, b Writer) int { return a.order - b.order })
 	return found
 }
+
+// A Line is a place in one of the config's files.
+type Line struct {
+	File   string
+	Number int
+}
+
+// String names it briefly, as in "muster.yaml:14".
+func (l Line) String() string { return fmt.Sprintf("%s:%d", filepath.Base(l.File), l.Number) }

@@ -67,13 +67,13 @@ type evaluation struct {
 	// doubted and undecided say what else it may have: the names and the
 	// templates of the rules that could not be decided. doubt is why the first could not.
 	doubted   map[string]bool
-	undecided []*template
+	undecided []*Template
 	doubt     string
 }
 
 // Elements implements [expr.FeatureEnv].
 func (e *evaluation) Elements(feature string) (facts.Elements, bool, string) {
-	if feature == backReference {
+	if feature == BackReference {
 		return facts.Elements{Attributes: e.matched}, e.started, e.doubt
 	}
 	return e.FeatureEnv.Elements(feature)
@@ -81,17 +81,17 @@ func (e *evaluation) Elements(feature string) (facts.Elements, bool, string) {
 
 // MayHave implements [expr.FeatureEnv].
 func (e *evaluation) MayHave(feature, element string) bool {
-	if feature != backReference {
+	if feature != BackReference {
 		return e.FeatureEnv.MayHave(feature, element)
 	}
-	return e.doubted[element] || slices.ContainsFunc(e.undecided, func(t *template) bool { return t.mayGive(element) })
+	return e.doubted[element] || slices.ContainsFunc(e.undecided, func(t *Template) bool { return t.mayGive(element) })
 }
 
 func (e *evaluation) run(r *Rule) Outcome {
 	if r.Invalid != "" {
 		return e.hold(r, fmt.Sprintf("rule %q at %s cannot run: %s", r.Name, r.Where, r.Invalid))
 	}
-	result := r.when.Eval(e)
+	result := r.When.Eval(e)
 	switch result.Truth {
 	case expr.False:
 		return Outcome{Rule: r, Result: result}
@@ -110,18 +110,18 @@ func (e *evaluation) run(r *Rule) Outcome {
 		e.doubtTemplates(r, doubt)
 	}
 	for _, name := range slices.Sorted(maps.Keys(labels)) {
-		s := Setting{Key: keyOf(plan.Label, name), Value: labels[name]}
-		if _, overridden := r.labels[name]; overridden {
+		s := Setting{Key: KeyOf(plan.Label, name), Value: labels[name]}
+		if _, overridden := r.Labels[name]; overridden {
 			continue
 		}
-		if err := s.validate(); err != nil {
+		if err := s.Validate(); err != nil {
 			o.drop(s, err)
 		} else {
 			o.Settings = append(o.Settings, s)
 		}
 	}
 	o.Settings = append(o.Settings, r.Keys...)
-	for _, values := range []map[string]string{labels, r.labels, vars, r.vars} {
+	for _, values := range []map[string]string{labels, r.Labels, vars, r.Vars} {
 		maps.Copy(e.matched, values)
 	}
 	return o
@@ -138,7 +138,7 @@ func (e *evaluation) hold(r *Rule, doubt string) Outcome {
 	for i := range o.Settings {
 		o.Settings[i].Doubt = doubt
 	}
-	for _, values := range []map[string]string{r.labels, r.vars} {
+	for _, values := range []map[string]string{r.Labels, r.Vars} {
 		for name := range values {
 			e.doubted[name] = true
 			delete(e.matched, name)
@@ -150,7 +150,7 @@ func (e *evaluation) hold(r *Rule, doubt string) Outcome {
 
 func (e *evaluation) doubtTemplates(r *Rule, doubt string) {
 	e.doubt = cmp.Or(e.doubt, doubt)
-	for _, t := range []*template{r.labelsTemplate, r.varsTemplate} {
+	for _, t := range []*Template{r.LabelsTemplate, r.VarsTemplate} {
 		if t != nil {
 			e.undecided = append(e.undecided, t)
 			maps.DeleteFunc(e.matched, func(name, _ string) bool { return t.mayGive(name) })
@@ -161,11 +161,11 @@ func (e *evaluation) doubtTemplates(r *Rule, doubt string) {
 // expand runs a matching rule's templates, once for each group that matched.
 // If more may have matched than is known, it runs none: a count would be wrong.
 func (e *evaluation) expand(r *Rule) (labels, vars map[string]string, doubt string, err error) {
-	if r.labelsTemplate == nil && r.varsTemplate == nil {
+	if r.LabelsTemplate == nil && r.VarsTemplate == nil {
 		return nil, nil, "", nil
 	}
 	var runs []domains
-	for _, group := range r.groups {
+	for _, group := range r.Groups {
 		data, truth, doubt := e.matches(group)
 		if truth == expr.False {
 			continue
@@ -181,10 +181,10 @@ func (e *evaluation) expand(r *Rule) (labels, vars map[string]string, doubt stri
 	defer func() { e.stepsLeft -= allowed - max(left, 0) }()
 	labels, vars = map[string]string{}, map[string]string{}
 	for _, data := range runs {
-		if err := r.labelsTemplate.expand(data, &left, labels); err != nil {
+		if err := r.LabelsTemplate.expand(data, &left, labels); err != nil {
 			return nil, nil, "", fmt.Errorf("labelsTemplate: %w", err)
 		}
-		if err := r.varsTemplate.expand(data, &left, vars); err != nil {
+		if err := r.VarsTemplate.expand(data, &left, vars); err != nil {
 			return nil, nil, "", fmt.Errorf("varsTemplate: %w", err)
 		}
 	}
@@ -192,7 +192,7 @@ func (e *evaluation) expand(r *Rule) (labels, vars map[string]string, doubt stri
 }
 
 // matches returns what a group of terms picked, as templates see it.
-func (e *evaluation) matches(group []term) (data domains, truth expr.Truth, doubt string) {
+func (e *evaluation) matches(group []Term) (data domains, truth expr.Truth, doubt string) {
 	data, truth = domains{}, expr.True
 	for _, t := range group {
 		result, matches := t.Match(e)
@@ -200,13 +200,13 @@ func (e *evaluation) matches(group []term) (data domains, truth expr.Truth, doub
 		if result.Truth == expr.Unknown {
 			doubt = cmp.Or(doubt, result.Reasons[0])
 		}
-		if data[t.domain] == nil {
-			data[t.domain] = features{}
+		if data[t.Domain] == nil {
+			data[t.Domain] = features{}
 		}
-		if earlier := data[t.domain][t.field]; earlier != nil {
+		if earlier := data[t.Domain][t.Field]; earlier != nil {
 			matches.Elements = append(earlier, matches.Elements...)
 		}
-		data[t.domain][t.field] = matches.Elements
+		data[t.Domain][t.Field] = matches.Elements
 	}
 	return data, truth, doubt
 }
@@ -215,7 +215,7 @@ func (e *evaluation) matches(group []term) (data domains, truth expr.Truth, doub
 func (e *evaluation) resolve(o *Outcome) {
 	var kept []Setting
 	for _, s := range o.Settings {
-		feature, element, isReference := s.reference()
+		feature, element, isReference := s.Reference()
 		if !isReference || s.Doubt != "" {
 			kept = append(kept, s)
 			continue

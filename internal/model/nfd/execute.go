@@ -11,6 +11,8 @@ import (
 )
 
 const (
+	// maxEntries bounds the keys that one template gives.
+	maxEntries = 1000
 	// maxSteps bounds one rule's templates, and maxStepsInAll those of every rule.
 	maxSteps      = 200_000
 	maxStepsInAll = 20 * maxSteps
@@ -38,7 +40,7 @@ var (
 
 // An execution is one run of a template.
 type execution struct {
-	*template
+	*Template
 	stepsLeft *int
 	variables []variable
 	output    strings.Builder
@@ -49,8 +51,8 @@ type variable struct {
 	value value
 }
 
-func (t *template) execute(data domains, stepsLeft *int) (string, error) {
-	x := &execution{template: t, stepsLeft: stepsLeft, variables: []variable{{"$", data}}}
+func (t *Template) execute(data domains, stepsLeft *int) (string, error) {
+	x := &execution{Template: t, stepsLeft: stepsLeft, variables: []variable{{"$", data}}}
 	err := x.list(t.root, data)
 	return x.output.String(), err
 }

@@ -1,5 +1,5 @@
-// Package nfd reads node-feature-discovery's NodeFeatureRules, and works out
-// which keys they ask for. It does no I/O.
+// Package nfd has node-feature-discovery's NodeFeatureRules, and works out
+// which keys they ask for.
 package nfd
 
 import (
@@ -13,16 +13,16 @@ import (
 )
 
 const (
-	// backReference is the feature that holds what earlier rules gave.
-	backReference = "rule.matched"
+	// BackReference is the feature that holds what earlier rules gave.
+	BackReference = "rule.matched"
 	maxAnnotation = 1024
 )
 
 // An Object is one NodeFeatureRule.
 type Object struct {
-	Name  string
-	Line  int
-	Rules []Rule
+	Name, File string
+	Line       int
+	Rules      []Rule
 }
 
 // A Rule is a plain value, and is not modified once it is in a config.
@@ -40,24 +40,24 @@ type Rule struct {
 	// Demand is all that the rule may read.
 	Demand facts.Demand
 
-	// groups are the entries of matchAny and then, if there is one, matchFeatures.
-	groups [][]term
-	when   expr.Condition
-	// labels and vars are as they were written, which is how later rules see them.
-	labels, vars                 map[string]string
-	labelsTemplate, varsTemplate *template
+	// Groups are the entries of matchAny and then, if there is one, matchFeatures.
+	Groups [][]Term
+	When   expr.Condition
+	// Labels and Vars are as they were written, which is how later rules see them.
+	Labels, Vars                 map[string]string
+	LabelsTemplate, VarsTemplate *Template
 }
 
 // MayMake reports whether the rule could ask for a key that is not among its Keys.
 func (r *Rule) MayMake(key plan.Key) bool {
-	return r.Invalid != "" || r.labelsTemplate != nil && key.Kind == plan.Label
+	return r.Invalid != "" || r.LabelsTemplate != nil && key.Kind == plan.Label
 }
 
-// A term is a condition on one feature.
-type term struct {
+// A Term is a condition on one feature.
+type Term struct {
 	expr.Feature
-	// domain and field are the feature's name as it was spelt, for templates.
-	domain, field string
+	// Domain and Field are the feature's name as it was spelt, for templates.
+	Domain, Field string
 }
 
 // A Setting is a key, with its prefix, and its value.
@@ -68,16 +68,16 @@ type Setting struct {
 	Doubt string
 }
 
-// keyOf gives a name without a domain the default one.
-func keyOf(kind plan.Kind, name string) plan.Key {
+// KeyOf gives a name without a domain the default one.
+func KeyOf(kind plan.Kind, name string) plan.Key {
 	if kind != plan.Taint && !strings.Contains(name, "/") {
 		name = facts.LabelPrefix + name
 	}
 	return plan.Key{Kind: kind, Name: name}
 }
 
-// reference splits a value such as "@kernel.version.major", if that is what it is.
-func (s Setting) reference() (feature, element string, isReference bool) {
+// Reference splits a value such as "@kernel.version.major", if that is what it is.
+func (s Setting) Reference() (feature, element string, isReference bool) {
 	path, found := strings.CutPrefix(s.Value, "@")
 	parts := strings.SplitN(path, ".", 3)
 	if !found || len(parts) < 3 || s.Key.Kind != plan.Label && s.Key.Kind != plan.Resource {
@@ -86,9 +86,9 @@ func (s Setting) reference() (feature, element string, isReference bool) {
 	return parts[0] + "." + parts[1], parts[2], true
 }
 
-// validate returns why a rule may not make this setting. A vendor's rule must
+// Validate returns why a rule may not make this setting. A vendor's rule must
 // not be able to claim a role or a zone.
-func (s Setting) validate() error {
+func (s Setting) Validate() error {
 	domain, _, hasDomain := strings.Cut(s.Key.Name, "/")
 	under := func(parent string) bool { return strings.HasSuffix("."+domain, "."+parent) }
 	allowed := under("feature.node.kubernetes.io") || s.Key.Kind == plan.Label && under("profile.node.kubernetes.io")
@@ -100,8 +100,16 @@ func (s Setting) validate() error {
 	case s.Key.Kind == plan.Annotation && len(s.Value) > maxAnnotation:
 		return fmt.Errorf("its value is longer than the limit of %d bytes", maxAnnotation)
 	}
-	if _, _, isReference := s.reference(); isReference {
+	if _, _, isReference := s.Reference(); isReference {
 		return s.Key.Validate("1")
 	}
 	return s.Key.Validate(s.Value)
 }
+
+// A Problem is something wrong at a line of a file.
+type Problem struct {
+	Line int
+	Text string
+}
+
+func (p *Problem) Error() string { return fmt.Sprintf("line %d: %s", p.Line, p.Text) }

@@ -12,10 +12,10 @@ import (
 	"github.com/muster/muster/internal/model/suggest"
 )
 
-// A template is a labelsTemplate or a varsTemplate. Go's own parser reads it,
+// A Template is a labelsTemplate or a varsTemplate. Go's own parser reads it,
 // but not Go's own engine: that cannot be bounded, and it would make the linker
 // keep every exported method in the binary.
-type template struct {
+type Template struct {
 	root     *parse.ListNode
 	text     string
 	patterns map[string]pattern
@@ -23,10 +23,10 @@ type template struct {
 	starts []string
 }
 
-// parseTemplate returns a template even with a problem, so that mayGive can be
+// ParseTemplate returns a template even with a problem, so that mayGive can be
 // asked of it. The problem's line counts from the template's first.
-func parseTemplate(text string) (*template, *Problem) {
-	t := &template{text: text, starts: []string{""}}
+func ParseTemplate(text string) (*Template, *Problem) {
+	t := &Template{text: text, starts: []string{""}}
 	tree, trees := parse.New(""), map[string]*parse.Tree{}
 	tree.Mode = parse.SkipFuncCheck
 	if _, err := tree.Parse(text, "", "", trees); err != nil {
@@ -46,7 +46,7 @@ func parseTemplate(text string) (*template, *Problem) {
 }
 
 // check refuses what the template could not do on any machine.
-func (t *template) check(node parse.Node) *Problem {
+func (t *Template) check(node parse.Node) *Problem {
 	var children []parse.Node
 	switch n := node.(type) {
 	case *parse.ListNode:
@@ -94,7 +94,7 @@ func isFraction(number string) bool {
 	return err != nil && number[0] != '\''
 }
 
-func (t *template) checkCall(name string, args []parse.Node, piped int) error {
+func (t *Template) checkCall(name string, args []parse.Node, piped int) error {
 	f, err := lookUp(name)
 	if err != nil {
 		return err
@@ -124,7 +124,7 @@ func lookUp(name string) (function, error) {
 	return f, nil
 }
 
-func (t *template) problem(at parse.Node, err error) *Problem {
+func (t *Template) problem(at parse.Node, err error) *Problem {
 	return &Problem{1 + strings.Count(t.text[:at.Position()], "\n"), err.Error()}
 }
 
@@ -142,7 +142,7 @@ func branchOf(node parse.Node) *parse.BranchNode {
 
 // findStarts walks a list, given whether the output may be at the start of a
 // line before it, and returns whether it may be after it.
-func (t *template) findStarts(list *parse.ListNode, atStart bool) bool {
+func (t *Template) findStarts(list *parse.ListNode, atStart bool) bool {
 	if list == nil {
 		return atStart
 	}
@@ -179,13 +179,13 @@ func (t *template) findStarts(list *parse.ListNode, atStart bool) bool {
 
 // mayGive reports whether the template could give a key on some machine. It may
 // say yes where the answer is no.
-func (t *template) mayGive(key string) bool {
+func (t *Template) mayGive(key string) bool {
 	line := key + "="
 	return slices.ContainsFunc(t.starts, func(start string) bool { return strings.HasPrefix(line, start) })
 }
 
 // expand runs the template, if there is one, and adds its lines to values.
-func (t *template) expand(data domains, stepsLeft *int, values map[string]string) error {
+func (t *Template) expand(data domains, stepsLeft *int, values map[string]string) error {
 	if t == nil {
 		return nil
 	}

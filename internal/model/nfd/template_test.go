@@ -14,7 +14,7 @@ var matched = domains{
 }
 
 func runTemplate(text string) (string, error) {
-	t, problem := parseTemplate(text)
+	t, problem := ParseTemplate(text)
 	if problem != nil {
 		return "", problem
 	}
@@ -136,7 +136,7 @@ func TestWhichKeysATemplateMayGive(t *testing.T) {
 		{"a=1\n{{ . }}=1", "anything", ""},
 		{"a={{ if }}", "anything", ""},
 	} {
-		parsed, _ := parseTemplate(tc.text)
+		parsed, _ := ParseTemplate(tc.text)
 		if !parsed.mayGive(tc.may) || tc.mayNot != "" && parsed.mayGive(tc.mayNot) {
 			t.Errorf("%q: its lines start with %q", tc.text, parsed.starts)
 		}

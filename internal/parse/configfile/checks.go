@@ -18,11 +18,11 @@ import (
 var reasonWord = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_]{0,127}$`)
 
 // checks loads the file's checks and the imported ones, and returns the line of each.
-func (l *loader) checks(doc *document) (lines map[string]int) {
-	lines = map[string]int{}
-	add := func(c config.Check, line int) {
+func (l *loader) checks(doc *document) (lines map[string]config.Line) {
+	lines = map[string]config.Line{}
+	add := func(c config.Check, line config.Line) {
 		if first, ok := lines[c.Name]; ok {
-			l.failf(line, "check %q is defined twice, here and on %s", c.Name, l.otherLine(first, line))
+			l.failf(line, "check %q is defined twice, here and on %s", c.Name, otherLine(first, line))
 		}
 		lines[c.Name] = line
 		l.config.Checks = append(l.config.Checks, c)

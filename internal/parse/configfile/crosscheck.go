@@ -21,7 +21,7 @@ const (
 
 // checkCounts refuses too many checks on logs. A release took any number of
 // other checks and of keys, so those get a warning.
-func (l *loader) checkCounts(lines map[string]int) {
+func (l *loader) checkCounts(lines map[string]config.Line) {
 	const costly = "may need more than the 128 MiB of memory that the DaemonSet allows"
 	var onLogs, keys int
 	for i, c := range l.config.Checks {
@@ -46,7 +46,7 @@ func (l *loader) checkCounts(lines map[string]int) {
 }
 
 // checkSharing refuses checks that contradict each other or watch themselves.
-func (l *loader) checkSharing(lines map[string]int) {
+func (l *loader) checkSharing(lines map[string]config.Line) {
 	first := map[string]config.Check{}
 	for _, c := range l.config.Checks {
 		if other, ok := first[c.Condition]; !ok && c.Condition != "" {
@@ -142,6 +142,6 @@ func (l *loader) checkSize() {
 		}
 	}
 	if err := plan.Compute(&corev1.Node{}, always, time.Time{}).Problem; errors.Is(err, plan.ErrTooLarge) {
-		l.fail(0, fmt.Errorf("%s: %w; configure fewer or shorter keys", cmp.Or(l.flags.Config, "flags"), err))
+		l.fail(fmt.Errorf("%s: %w; configure fewer or shorter keys", cmp.Or(l.flags.Config, "flags"), err))
 	}
 }

@@ -1,5 +1,7 @@
 package configfile
 
+import "github.com/muster/muster/internal/model/config"
+
 // These types are the file format. The JSON Schema for editors is generated
 // from them, with each doc tag as a description. A field left empty counts as
 // not given, unless it narrows a rule, which would then match the whole fleet.
@@ -8,10 +10,10 @@ package configfile
 // is zero if it was not given.
 type scalar struct {
 	value string
-	line  int
+	line  config.Line
 }
 
-func (s scalar) given() bool { return s.line > 0 }
+func (s scalar) given() bool { return s.line.Number > 0 }
 
 type document struct {
 	APIVersion scalar   `yaml:"apiVersion" enum:"muster.internal/v1" required:"true" doc:"Required, so that an empty file is an error and not an order to remove everything."`

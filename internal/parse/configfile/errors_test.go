@@ -67,7 +67,7 @@ func TestAMistakeIsReportedOnceAtItsLine(t *testing.T) {
 		{"checks: [{name: a, nodeCondition: Up, taint: 'a:NoSchedule', gate: boot}]", "2: …the last boot's condition would open it"},
 		{"labels:\n  a:\u00a0b\n  c: d", "…non-breaking space"},
 		{"labels: {a: ${cpu-count}}", "…put a value with ${fact} in quotes"},
-		{"---\nlabels: {a: b}", "2: a second YAML document"},
+		{"---\nlabels: {a: b}", "3: a second YAML document"},
 		{"lables: {a: b}", `2: unknown field "lables"; did you mean "labels"?`},
 		{"zzz: 1", `2: unknown field "zzz"; expected one of`},
 		{"labels: [a]", "2: labels: expected a mapping"},
@@ -168,7 +168,7 @@ func TestKeysThatCannotFitOnANodeAreRefused(t *testing.T) {
 func TestAnAliasThatContainsItselfIsRefused(t *testing.T) {
 	t.Chdir(t.TempDir())
 	_, err := load(t, "labels: &a {<<: *a}\n"+header, config.Flags{Config: "m.yaml"})
-	wantErrors(t, err, "m.yaml:1: aliases make the file too large")
+	wantErrors(t, err, "m.yaml:1: that is more than the limit of 300000 values")
 }
 
 func TestAnEndlessListOfErrorsIsCutShort(t *testing.T) {

@@ -13,16 +13,15 @@ import (
 )
 
 func (l *loader) loadFile(path string, text []byte) {
-	l.valuesLeft = maxValues
 	doc := l.gather(path, text)
-	if l.gaveUp() {
+	if l.undecoded || len(l.problems) > maxProblems {
 		return // what was not decoded would be reported as missing
 	}
 	c := l.config
 	l.limits(doc)
 	top := config.Rule{Entries: l.entries(doc.keysDoc, nil)}
 	if doc.AttachDetach.given() {
-		top.Entries = append(top.Entries, attachDetach(l.boolean(doc.AttachDetach), config.FromFile, l.where(doc.AttachDetach.line)))
+		top.Entries = append(top.Entries, attachDetach(l.boolean(doc.AttachDetach), config.FromFile, doc.AttachDetach.line.String()))
 	}
 	c.Rules = []config.Rule{top}
 	for _, rule := range doc.Rules {
@@ -70,7 +69,7 @@ func (l *loader) attributes(values map[string]scalar) {
 		} else if value.value == "" || strings.Contains(value.value, "${") {
 			l.failf(value.line, "attribute %q needs a plain value", name)
 		}
-		l.config.Attributes["attribute-"+name] = facts.Fact{Value: value.value, Where: l.where(value.line)}
+		l.config.Attributes["attribute-"+name] = facts.Fact{Value: value.value, Where: value.line.String()}
 	}
 }
 

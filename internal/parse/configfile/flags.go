@@ -118,7 +118,7 @@ func (l *loader) failFlag(flag string, err error) {
 		return
 	}
 	for line := range strings.SplitSeq(err.Error(), "\n") {
-		l.fail(flagsLine, fmt.Errorf("%s: %s", flag, strings.TrimPrefix(line, "line 1: ")))
+		l.fail(fmt.Errorf("%s: %s", flag, strings.TrimPrefix(line, "line 1: ")))
 	}
 }
 

@@ -20,10 +20,10 @@ func (l *loader) gather(path string, text []byte) *document {
 	for _, pattern := range own.Include {
 		for _, file := range l.glob(pattern, "include") {
 			// Reading a file once lets two others share it, and ends a cycle.
-			if slices.ContainsFunc(l.texts, func(seen string) bool { return samePath(seen, file) }) {
+			if slices.ContainsFunc(l.paths, func(seen string) bool { return samePath(seen, file) }) {
 				continue
 			}
-			if len(l.texts) > maxIncluded {
+			if len(l.paths) > maxIncluded {
 				l.failf(pattern.line, "include: that is more than the limit of %d files", maxIncluded)
 				break
 			}

@@ -85,7 +85,7 @@ func TestAMistakenLimitIsAnError(t *testing.T) {
 		"rules: [{when: {any: cpu-count, not: memory-swap}}]":                                         "2: …just one of",
 		"labels: {'a b/${cpu-count}': c}":                                                             "2: …invalid key",
 		"labels: {'a-${label-a-b}': c}":                                                               "2: …depends on itself",
-		"takeOver: [" + strings.Repeat("a,", 500_000) + "]":                                           "1: …limit of 150000",
+		"takeOver: [" + strings.Repeat("a,", 500_000) + "]":                                           "1: …limit of 100000",
 	} {
 		_, err := load(t, header+text, config.Flags{Config: "m.yaml"})
 		wantErrors(t, err, "m.yaml:"+want)

@@ -2,17 +2,18 @@
 package configfile
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"path/filepath"
 	"slices"
 
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/parse/textfile"
+	"github.com/muster/muster/internal/parse/yamlfile"
 )
 
 const (
@@ -29,7 +30,7 @@ func Load(flags config.Flags) (c *config.Config, files []string, err error) {
 	l := &loader{flags: flags, config: &config.Config{Version: facts.Version{Digest: sha256.Sum256(nil)}}}
 	if flags.Config != "" {
 		if text, err := l.readPart(flags.Config); err != nil {
-			l.fail(0, err)
+			l.fail(err)
 		} else {
 			l.loadFile(flags.Config, text)
 		}
@@ -48,32 +49,27 @@ func WithFlags(c *config.Config, flags config.Flags) (*config.Config, error) {
 }
 
 // A loader builds a Config, and goes on past errors to find them all.
-//
-// A "line" here stands for a file and a line in it: the file's place in texts
-// times linesPerFile, plus the line's own number.
 type loader struct {
-	flags  config.Flags
-	config *config.Config
-	// texts has the config file and those that it includes, and files everything read.
-	texts, files []string
-	problems     []problem
-	budgets      map[string]*config.Budget
+	flags    config.Flags
+	config   *config.Config
+	problems []problem
+	budgets  map[string]*config.Budget
 	// checksMissing is set if a file that may define checks did not load.
 	checksMissing bool
+	// undecoded is set if a file was not YAML. Any other error may then be about
+	// what it would have said.
+	undecoded bool
 
-	size       int // of the files in texts
-	valuesLeft int // to decode
-	bangs      map[position]bool
+	// paths has the config file, those that it includes and those of
+	// NodeFeatureRules, which share their limits.
+	paths, files []string
+	size         int
+	values       yamlfile.Budget
 }
 
-const (
-	linesPerFile = maxFileSize + 2
-	// flagsLine puts the flags' errors after the files'.
-	flagsLine = math.MaxInt
-)
-
+// A problem has no line if it is about the flags, or the config as a whole.
 type problem struct {
-	line int
+	line config.Line
 	err  error
 }
 
@@ -85,7 +81,9 @@ func (l *loader) finish() (*config.Config, error) {
 	if len(l.problems) == 0 {
 		return l.config, nil
 	}
-	slices.SortStableFunc(l.problems, func(a, b problem) int { return a.line - b.line })
+	slices.SortStableFunc(l.problems, func(a, b problem) int {
+		return cmp.Or(l.rank(a.line.File)-l.rank(b.line.File), a.line.Number-b.line.Number)
+	})
 	var errs []error
 	for _, p := range l.problems[:min(len(l.problems), maxProblems)] {
 		errs = append(errs, p.err)
@@ -96,17 +94,33 @@ func (l *loader) finish() (*config.Config, error) {
 	return nil, errors.Join(errs...)
 }
 
-func (l *loader) fail(line int, err error) { l.problems = append(l.problems, problem{line, err}) }
-
-func (l *loader) failf(line int, format string, args ...any) {
-	path, number := l.locate(line)
-	l.fail(line, fmt.Errorf("%s:%d: %w", path, number, fmt.Errorf(format, args...)))
+// rank puts the files in the order in which they were read, and the flags after them.
+func (l *loader) rank(file string) int {
+	if file == "" {
+		return len(l.paths)
+	}
+	return slices.Index(l.paths, file)
 }
 
-// warnf notes what ought to be refused, and is not because a release took it.
-func (l *loader) warnf(line int, format string, args ...any) {
-	path, number := l.locate(line)
-	l.warn(fmt.Sprintf("%s:%d: %s", path, number, fmt.Sprintf(format, args...)))
+func (l *loader) fail(err error) { l.problems = append(l.problems, problem{err: err}) }
+
+func (l *loader) failf(line config.Line, format string, args ...any) {
+	if len(l.problems) <= maxProblems {
+		l.problems = append(l.problems, problem{line, fmt.Errorf("%s:%d: %w", line.File, line.Number, fmt.Errorf(format, args...))})
+	}
+}
+
+// warnf notes what is legal, and may not be meant.
+func (l *loader) warnf(line config.Line, format string, args ...any) {
+	l.warn(fmt.Sprintf("%s:%d: %s", line.File, line.Number, fmt.Sprintf(format, args...)))
+}
+
+// otherLine names a line for an error that is about the line here.
+func otherLine(line, here config.Line) string {
+	if line.File != here.File {
+		return line.String()
+	}
+	return fmt.Sprintf("line %d", line.Number)
 }
 
 func (l *loader) warn(text string) {
@@ -115,31 +129,12 @@ func (l *loader) warn(text string) {
 	}
 }
 
-func (l *loader) locate(line int) (path string, number int) {
-	return l.texts[line/linesPerFile], line % linesPerFile
-}
-
-// where names a line briefly, as in "muster.yaml:14".
-func (l *loader) where(line int) string {
-	path, number := l.locate(line)
-	return fmt.Sprintf("%s:%d", filepath.Base(path), number)
-}
-
-// otherLine names a line for an error that is about the line here.
-func (l *loader) otherLine(line, here int) string {
-	if line/linesPerFile != here/linesPerFile {
-		return l.where(line)
-	}
-	return fmt.Sprintf("line %d", line%linesPerFile)
-}
-
 // pathOf returns the path that s names. A relative one starts at s's own file.
 func (l *loader) pathOf(s scalar) string {
 	if s.value == "" || filepath.IsAbs(s.value) {
 		return s.value
 	}
-	file, _ := l.locate(s.line)
-	return filepath.Join(filepath.Dir(file), s.value)
+	return filepath.Join(filepath.Dir(s.line.File), s.value)
 }
 
 // readPart reads the config file, an included one, or one of NodeFeatureRules. They
@@ -149,7 +144,7 @@ func (l *loader) readPart(path string) ([]byte, error) {
 		return nil, errConfigTooLarge
 	}
 	text, err := l.read(path)
-	if l.size += len(text); l.size > maxFileSize && len(l.texts) > 0 {
+	if l.size += len(text); l.size > maxFileSize && len(l.paths) > 0 {
 		return nil, errConfigTooLarge
 	}
 	return text, err

@@ -9,6 +9,7 @@ import (
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/model/nfd"
+	"github.com/muster/muster/internal/parse/nfdfile"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -29,15 +30,15 @@ func (l *loader) nfd(doc *document) {
 	uses := map[string]int{}
 	for i, object := range objects {
 		if i > 0 && objects[i-1].Name == object.Name {
-			l.warnf(object.Line, "NodeFeatureRule %q is also at %s; both run, where a cluster would keep one", object.Name, l.where(objects[i-1].Line))
+			l.warnf(lineIn(object, object.Line), "NodeFeatureRule %q is also at %s; both run, where a cluster would keep one", object.Name, lineIn(objects[i-1], objects[i-1].Line))
 		}
 		for _, rule := range object.Rules {
 			source := config.FromNFD + plan.LabelSafe(object.Name) + "/" + plan.LabelSafe(rule.Name)
-			rule.Source, rule.Where = source, l.where(rule.Line)
+			rule.Source, rule.Where = source, lineIn(object, rule.Line).String()
 			if uses[source]++; uses[source] > 1 {
 				rule.Source = fmt.Sprintf("%s#%d", source, uses[source])
 			}
-			l.reviewNFDRule(&rule, doc.NFDTaints)
+			l.reviewNFDRule(&rule, lineIn(object, rule.Line), doc.NFDTaints)
 			l.config.NFD.Rules = append(l.config.NFD.Rules, rule)
 		}
 	}
@@ -45,10 +46,10 @@ func (l *loader) nfd(doc *document) {
 
 // nfdObjects reads each file once, however many patterns name it.
 func (l *loader) nfdObjects(patterns []scalar) (objects []nfd.Object) {
-	first := len(l.texts)
+	first := len(l.paths)
 	for _, pattern := range patterns {
 		for _, path := range l.glob(pattern, "nfdRules") {
-			read := l.texts[first:]
+			read := l.paths[first:]
 			if slices.ContainsFunc(read, func(seen string) bool { return samePath(seen, path) }) {
 				continue
 			}
@@ -70,36 +71,35 @@ func (l *loader) nfdObjects(patterns []scalar) (objects []nfd.Object) {
 	return objects
 }
 
-// nfdFile returns a file's objects, with their lines as the loader counts them.
 func (l *loader) nfdFile(path string, text []byte) []nfd.Object {
-	start := len(l.texts) * linesPerFile
-	l.texts = append(l.texts, path)
-	objects, warnings, failure := nfd.Parse(text)
+	l.paths = append(l.paths, path)
+	objects, warnings, failure := nfdfile.Parse(text, &l.values)
 	if failure != nil {
-		l.failf(start+failure.Line, "%s", failure.Text)
+		l.failf(config.Line{File: path, Number: failure.Line}, "%s", failure.Text)
 	}
 	for _, warning := range warnings {
-		l.warnf(start+warning.Line, "%s", warning.Text)
+		l.warnf(config.Line{File: path, Number: warning.Line}, "%s", warning.Text)
 	}
 	for i := range objects {
-		objects[i].Line += start
-		for j := range objects[i].Rules {
-			objects[i].Rules[j].Line += start
-		}
+		objects[i].File = path
 	}
 	return objects
 }
 
+func lineIn(object nfd.Object, number int) config.Line {
+	return config.Line{File: object.File, Number: number}
+}
+
 // reviewNFDRule holds a rule to the rest of the config, and takes its taints
 // away unless they are allowed.
-func (l *loader) reviewNFDRule(rule *nfd.Rule, optIn scalar) {
+func (l *loader) reviewNFDRule(rule *nfd.Rule, line config.Line, optIn scalar) {
 	if l.config.FeatureFiles == "" && rule.Demand.Sources()[facts.Feature] {
-		l.warnf(rule.Line, "rule %q reads feature files, and featureFiles is not set", rule.Name)
+		l.warnf(line, "rule %q reads feature files, and featureFiles is not set", rule.Name)
 	}
 	isTaint := func(s nfd.Setting) bool { return s.Key.Kind == plan.Taint }
 	if !l.config.NFD.Taints {
 		if !optIn.given() && slices.ContainsFunc(rule.Keys, isTaint) {
-			l.warnf(rule.Line, "rule %q: its taints are left out; set nfdTaints to true to allow them, or to false to say so", rule.Name)
+			l.warnf(line, "rule %q: its taints are left out; set nfdTaints to true to allow them, or to false to say so", rule.Name)
 		}
 		rule.Keys = slices.DeleteFunc(rule.Keys, isTaint)
 	}
@@ -107,9 +107,9 @@ func (l *loader) reviewNFDRule(rule *nfd.Rule, optIn scalar) {
 		if !isTaint(s) {
 			continue
 		}
-		l.sharedTaints([]config.Entry{{Key: s.Key}}, func(_ config.Entry, err error) { l.failf(rule.Line, "rule %q: %w", rule.Name, err) })
+		l.sharedTaints([]config.Entry{{Key: s.Key}}, func(_ config.Entry, err error) { l.failf(line, "rule %q: %w", rule.Name, err) })
 		if l.config.NFD.Budget == nil {
-			l.reviewUncapped(s.Key, rule.Line, "name a budget in nfdBudget")
+			l.reviewUncapped(s.Key, line, "name a budget in nfdBudget")
 		}
 	}
 }

@@ -180,9 +180,9 @@ func kebab(reason string) string {
 }
 
 // unique numbers a name that is taken, since rules may share a reason.
-func unique(name string, taken map[string]int) string {
+func unique(name string, taken map[string]config.Line) string {
 	candidate := name
-	for n := 2; taken[candidate] > 0; n++ {
+	for n := 2; taken[candidate].Number > 0; n++ {
 		candidate = fmt.Sprintf("%s-%d", name, n)
 	}
 	return candidate

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/muster/muster/internal/model/check"
+	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/probe"
 	"github.com/muster/muster/pkg/plan"
 )
@@ -148,7 +149,7 @@ func (l *loader) probe(d checkDoc) probe.Probe {
 
 // hostPath returns a path of the host's. A relative one could only start at
 // the config file, which in a pod is not on the host.
-func (l *loader) hostPath(field string, line int, s scalar) string {
+func (l *loader) hostPath(field string, line config.Line, s scalar) string {
 	if !filepath.IsAbs(s.value) {
 		l.failf(cmp.Or(s.line, line), "%s needs the full path on the host, starting with /; found %q", field, s.value)
 	}

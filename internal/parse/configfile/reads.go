@@ -11,8 +11,8 @@ import (
 	"github.com/muster/muster/pkg/plan"
 )
 
-func (l *loader) use(fact, by string, line int) {
-	l.config.Uses = append(l.config.Uses, config.Use{Fact: fact, By: by, Where: l.where(line), Line: line})
+func (l *loader) use(fact, by string, line config.Line) {
+	l.config.Uses = append(l.config.Uses, config.Use{Fact: fact, By: by, Where: line})
 }
 
 // checkReads refuses facts that the config cannot have, and warns of those that
@@ -20,9 +20,9 @@ func (l *loader) use(fact, by string, line int) {
 func (l *loader) checkReads() {
 	for _, use := range l.config.Uses {
 		if err := l.available(use.Fact); err != nil {
-			l.failf(use.Line, "%s: %w", use.By, err)
+			l.failf(use.Where, "%s: %w", use.By, err)
 		} else if err := facts.CheckName(use.Fact); err != nil {
-			l.warnf(use.Line, "%s: %v", use.By, err)
+			l.warnf(use.Where, "%s: %v", use.By, err)
 		}
 	}
 }
@@ -108,7 +108,7 @@ func (t *tracer) traceLabel(label string) (checkFact string) {
 
 // checkDependencies refuses a label that feeds on itself, a taint that follows
 // a check with no budget, and a check that follows another.
-func (l *loader) checkDependencies(checkLines map[string]int) {
+func (l *loader) checkDependencies(checkLines map[string]config.Line) {
 	t := tracer{writers: l.config.LabelWriters(), checkBehind: map[string]string{}, entered: map[string]int{}, circular: map[*config.Entry]bool{}}
 	for _, rule := range l.config.Rules {
 		ruleCheck := t.trace(rule.Facts())

@@ -24,18 +24,18 @@ func (l *loader) rule(d ruleDoc) config.Rule {
 // entries returns the keys in d. Its taints get the budget, which may be nil.
 func (l *loader) entries(d keysDoc, budget *config.Budget) []config.Entry {
 	entries := slices.Grow([]config.Entry(nil), len(d.Labels)+len(d.Annotations)+len(d.Taints)+len(d.Resources))
-	lines := map[plan.Key]int{}
+	lines := map[plan.Key]config.Line{}
 	add := func(key plan.Key, value scalar) {
 		entry, err := parseEntry(key, value.value)
 		if first, twice := lines[key]; twice {
-			err = fmt.Errorf("given twice, here and on %s", l.otherLine(first, value.line))
+			err = fmt.Errorf("given twice, here and on %s", otherLine(first, value.line))
 		}
 		lines[key] = value.line
 		if err != nil {
 			l.failf(value.line, "%s %q: %w", key.Kind, key.Name, err)
 			return
 		}
-		entry.Where, entry.Line = l.where(value.line), value.line
+		entry.Where, entry.Line = value.line.String(), value.line
 		if key.Kind == plan.Taint {
 			entry.Budget = budget
 		}
@@ -87,7 +87,7 @@ func (l *loader) review(e config.Entry) {
 }
 
 // reviewUncapped looks at a taint that has no budget.
-func (l *loader) reviewUncapped(taint plan.Key, line int, fix string) {
+func (l *loader) reviewUncapped(taint plan.Key, line config.Line, fix string) {
 	if !strings.HasSuffix(taint.Name, ":"+string(corev1.TaintEffectNoExecute)) {
 		return
 	}

@@ -1,4 +1,5 @@
-package nfd
+// Package nfdfile reads files of node-feature-discovery's NodeFeatureRules.
+package nfdfile
 
 import (
 	"fmt"
@@ -10,7 +11,9 @@ import (
 
 	"github.com/muster/muster/internal/model/expr"
 	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/model/nfd"
 	"github.com/muster/muster/internal/model/suggest"
+	"github.com/muster/muster/internal/parse/yamlfile"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -24,16 +27,14 @@ const (
 // Parse reads a file of NodeFeatureRules, or of Lists of them. It fails only
 // if it cannot tell which rules the file has. A rule with a mistake in it is
 // returned as Invalid, with a warning.
-func Parse(text []byte) (objects []Object, warnings []Problem, failure *Problem) {
-	roots, failure := documents(text)
-	if failure != nil {
-		return nil, nil, failure
-	}
-	if len(roots) == 0 {
-		// It is more likely a failed download than an order to remove keys.
-		return nil, nil, &Problem{1, "the file is empty; remove it, or give it a " + ruleKind}
-	}
+func Parse(text []byte, budget *yamlfile.Budget) (objects []nfd.Object, warnings []nfd.Problem, failure *nfd.Problem) {
 	var p fileParser
+	p.Failf = p.fail
+	roots, ok := p.Documents(text, budget)
+	if ok && len(roots) == 0 {
+		// It is more likely a failed download than an order to remove keys.
+		p.Failf(1, "the file is empty; remove it, or give it a %s", ruleKind)
+	}
 	for _, root := range roots {
 		p.object(root)
 	}
@@ -45,8 +46,8 @@ func Parse(text []byte) (objects []Object, warnings []Problem, failure *Problem)
 
 type fileParser struct {
 	decoder
-	objects  []Object
-	warnings []Problem
+	objects  []nfd.Object
+	warnings []nfd.Problem
 }
 
 func (p *fileParser) object(n *yaml.Node) {
@@ -57,7 +58,7 @@ func (p *fileParser) object(n *yaml.Node) {
 	switch {
 	case kind == "List" || kind == ruleKind+"List":
 		if !hasItems {
-			p.failf(n.Line, "the %s has no items", kind)
+			p.Failf(n.Line, "the %s has no items", kind)
 		}
 		for _, item := range p.list(fields["items"], "items") {
 			p.object(item)
@@ -65,34 +66,35 @@ func (p *fileParser) object(n *yaml.Node) {
 	case kind == ruleKind && isOurs:
 		p.rules(n.Line, fields)
 	case kind == ruleKind:
-		p.failf(n.Line, "apiVersion %q is not %s", version, apiVersion)
+		p.Failf(n.Line, "apiVersion %q is not %s", version, apiVersion)
 	case kind == "":
-		p.failf(n.Line, "kind is missing; expected a %s", ruleKind)
+		p.Failf(n.Line, "kind is missing; expected a %s", ruleKind)
 	case hasItems && !strings.HasSuffix(kind, "List"):
 		// To ignore it would remove the keys of every rule in it.
-		p.failf(n.Line, "kind %q has items, and is not List", kind)
+		p.Failf(n.Line, "kind %q has items, and is not List", kind)
 	case isOurs && kind != "NodeFeature" && kind != "NodeFeatureGroup":
-		p.failf(n.Line, "kind %q is not %s", kind, ruleKind)
+		p.Failf(n.Line, "kind %q is not %s", kind, ruleKind)
 	default:
-		p.warnings = append(p.warnings, Problem{n.Line, fmt.Sprintf("a %q is ignored; only a %s is read", kind, ruleKind)})
+		p.warnings = append(p.warnings, nfd.Problem{Line: n.Line, Text: fmt.Sprintf("a %q is ignored; only a %s is read", kind, ruleKind)})
 	}
 }
 
 func (p *fileParser) rules(line int, fields map[string]*yaml.Node) {
-	object := Object{Line: line, Name: p.text(p.mapping(fields["metadata"], "metadata")["name"], "name")}
-	rules := p.fields(fields["spec"], "spec", "rules")["rules"]
+	object := nfd.Object{Line: line, Name: p.text(p.mapping(fields["metadata"], "metadata")["name"], "name")}
+	rules := p.mapping(fields["spec"], "spec", "rules")["rules"]
 	if rules == nil {
-		p.failf(line, "the %s has no spec.rules", ruleKind)
+		p.Failf(line, "the %s has no spec.rules", ruleKind)
 	}
 	for _, n := range p.list(rules, "rules") {
-		r := ruleParser{rule: Rule{Line: n.Line}}
+		r := ruleParser{decoder: decoder{Walker: p.Walker}, rule: nfd.Rule{Line: n.Line}}
+		r.Failf = r.fail
 		r.parse(n)
 		if r.problem != nil {
 			r.rule.Invalid = r.problem.Error()
-			r.warnings = []Problem{{r.problem.Line, "it cannot run, so its keys are held: " + r.problem.Text}}
+			r.warnings = []nfd.Problem{{Line: r.problem.Line, Text: "it cannot run, so its keys are held: " + r.problem.Text}}
 		}
 		for _, w := range r.warnings {
-			p.warnings = append(p.warnings, Problem{w.Line, fmt.Sprintf("rule %q: %s", r.rule.Name, w.Text)})
+			p.warnings = append(p.warnings, nfd.Problem{Line: w.Line, Text: fmt.Sprintf("rule %q: %s", r.rule.Name, w.Text)})
 		}
 		object.Rules = append(object.Rules, r.rule)
 	}
@@ -101,25 +103,25 @@ func (p *fileParser) rules(line int, fields map[string]*yaml.Node) {
 
 type ruleParser struct {
 	decoder
-	rule     Rule
-	warnings []Problem
+	rule     nfd.Rule
+	warnings []nfd.Problem
 }
 
 func (p *ruleParser) warnf(line int, format string, args ...any) {
-	p.warnings = append(p.warnings, Problem{line, fmt.Sprintf(format, args...)})
+	p.warnings = append(p.warnings, nfd.Problem{Line: line, Text: fmt.Sprintf(format, args...)})
 }
 
 func (p *ruleParser) parse(n *yaml.Node) {
 	r := &p.rule
-	fields := p.fields(n, "the rule",
+	fields := p.mapping(n, "the rule",
 		"annotations", "extendedResources", "labels", "labelsTemplate", "matchAny", "matchFeatures", "name", "taints", "vars", "varsTemplate")
 	r.Name = p.text(fields["name"], "name")
 
 	var anyOf expr.Any
 	for _, entry := range p.list(fields["matchAny"], "matchAny") {
-		terms := p.fields(entry, "matchAny", "matchFeatures")["matchFeatures"]
+		terms := p.mapping(entry, "matchAny", "matchFeatures")["matchFeatures"]
 		if terms == nil {
-			p.failf(entry.Line, "matchAny: an entry has no matchFeatures")
+			p.Failf(entry.Line, "matchAny: an entry has no matchFeatures")
 		}
 		anyOf = append(anyOf, p.group(terms))
 	}
@@ -130,46 +132,46 @@ func (p *ruleParser) parse(n *yaml.Node) {
 	if len(anyOf) > 0 {
 		all = append(all, anyOf)
 	}
-	r.when = all
+	r.When = all
 
-	r.labels = p.settings(plan.Label, fields["labels"], "labels")
+	r.Labels = p.settings(plan.Label, fields["labels"], "labels")
 	p.settings(plan.Annotation, fields["annotations"], "annotations")
 	p.settings(plan.Resource, fields["extendedResources"], "extendedResources")
 	for _, taint := range p.list(fields["taints"], "taints") {
 		p.taint(taint)
 	}
-	r.vars = p.values(fields["vars"], "vars")
-	r.labelsTemplate = p.template(fields["labelsTemplate"], "labelsTemplate")
-	r.varsTemplate = p.template(fields["varsTemplate"], "varsTemplate")
+	r.Vars = p.values(fields["vars"], "vars")
+	r.LabelsTemplate = p.template(fields["labelsTemplate"], "labelsTemplate")
+	r.VarsTemplate = p.template(fields["varsTemplate"], "varsTemplate")
 }
 
 // group reads a list of terms, which must all hold.
 func (p *ruleParser) group(n *yaml.Node) expr.All {
-	var terms []term
+	var terms []nfd.Term
 	var all expr.All
 	for _, item := range p.list(n, "matchFeatures") {
 		t := p.term(item)
 		terms, all = append(terms, t), append(all, t.Feature)
 	}
-	p.rule.groups = append(p.rule.groups, terms)
+	p.rule.Groups = append(p.rule.Groups, terms)
 	return all
 }
 
-func (p *ruleParser) term(n *yaml.Node) term {
-	fields := p.fields(n, "matchFeatures", "feature", "matchExpressions", "matchName")
+func (p *ruleParser) term(n *yaml.Node) nfd.Term {
+	fields := p.mapping(n, "matchFeatures", "feature", "matchExpressions", "matchName")
 	name := p.text(fields["feature"], "feature")
 	if name == "" {
-		p.failf(n.Line, "matchFeatures: a term has no feature")
+		p.Failf(n.Line, "matchFeatures: a term has no feature")
 	}
-	t := term{Feature: expr.Feature{Name: strings.ToLower(name)}}
-	t.domain, t.field, _ = strings.Cut(name, ".")
+	t := nfd.Term{Feature: expr.Feature{Name: strings.ToLower(name)}}
+	t.Domain, t.Field, _ = strings.Cut(name, ".")
 	p.reads(n.Line, t.Name)
 
 	if list := fields["matchExpressions"]; list != nil {
-		expressions := p.mapping(list, "matchExpressions")
+		expressions, lines := p.mapping(list, "matchExpressions"), p.keyLines(list, "matchExpressions")
 		t.Expressions = []expr.Expression{}
 		for _, element := range slices.Sorted(maps.Keys(expressions)) {
-			line := lineOfKey(list, element)
+			line := lines[element]
 			test := p.test(expressions[element], line, fmt.Sprintf("%q", element))
 			t.Expressions = append(t.Expressions, expr.Expression{Element: element, Test: test})
 			p.readsElement(line, t.Name, element)
@@ -186,8 +188,8 @@ func (p *ruleParser) reads(line int, feature string) {
 	switch {
 	case slices.Contains(known, feature):
 		p.rule.Demand.Features = append(p.rule.Demand.Features, feature)
-	case feature != backReference:
-		p.warnf(line, "no machine has the feature %q; %s", feature, suggest.Hint(feature, append(known, backReference)))
+	case feature != nfd.BackReference:
+		p.warnf(line, "no machine has the feature %q; %s", feature, suggest.Hint(feature, append(known, nfd.BackReference)))
 	}
 }
 
@@ -202,21 +204,21 @@ func (p *ruleParser) readsElement(line int, feature, element string) {
 
 func (p *ruleParser) test(n *yaml.Node, line int, what string) expr.Test {
 	if n == nil || n.Kind != yaml.MappingNode {
-		p.failf(line, "%s: expected an op and its values, as in {op: In, value: [a]}", what)
+		p.Failf(line, "%s: expected an op and its values, as in {op: In, value: [a]}", what)
 		return expr.Test{}
 	}
-	fields := p.fields(n, what, "op", "type", "value")
+	fields := p.mapping(n, what, "op", "type", "value")
 	var values []string
 	for _, value := range p.list(fields["value"], "value") {
 		values = append(values, p.text(value, "value"))
 	}
 	valueType := p.text(fields["type"], "type")
 	if valueType != "" && valueType != "version" {
-		p.failf(line, "%s: type %q is not version", what, valueType)
+		p.Failf(line, "%s: type %q is not version", what, valueType)
 	}
 	test, err := expr.NewTest(p.text(fields["op"], "op"), values, valueType == "version")
 	if err != nil {
-		p.failf(line, "%s: %v", what, err)
+		p.Failf(line, "%s: %v", what, err)
 	}
 	return test
 }
@@ -231,45 +233,45 @@ func (p *ruleParser) values(n *yaml.Node, what string) map[string]string {
 
 // settings adds the keys in a mapping, and returns it as it was written.
 func (p *ruleParser) settings(kind plan.Kind, n *yaml.Node, what string) map[string]string {
-	values := p.values(n, what)
+	values, lines := p.values(n, what), p.keyLines(n, what)
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		p.add(lineOfKey(n, name), Setting{Key: keyOf(kind, name), Value: values[name]})
+		p.add(lines[name], nfd.Setting{Key: nfd.KeyOf(kind, name), Value: values[name]})
 	}
 	return values
 }
 
 func (p *ruleParser) taint(n *yaml.Node) {
-	fields := p.fields(n, "taints", "effect", "key", "timeAdded", "value")
+	fields := p.mapping(n, "taints", "effect", "key", "timeAdded", "value")
 	name := p.text(fields["key"], "key") + ":" + p.text(fields["effect"], "effect")
-	p.add(n.Line, Setting{Key: keyOf(plan.Taint, name), Value: p.text(fields["value"], "value")})
+	p.add(n.Line, nfd.Setting{Key: nfd.KeyOf(plan.Taint, name), Value: p.text(fields["value"], "value")})
 }
 
-func (p *ruleParser) add(line int, s Setting) {
-	if err := s.validate(); err != nil {
+func (p *ruleParser) add(line int, s nfd.Setting) {
+	if err := s.Validate(); err != nil {
 		p.warnf(line, "%s %q is left out: %v", s.Key.Kind, s.Key.Name, err)
 		return
 	}
-	if feature, element, isReference := s.reference(); isReference {
+	if feature, element, isReference := s.Reference(); isReference {
 		p.reads(line, feature)
 		p.readsElement(line, feature, element)
 	}
 	p.rule.Keys = append(p.rule.Keys, s)
 }
 
-func (p *ruleParser) template(n *yaml.Node, what string) *template {
+func (p *ruleParser) template(n *yaml.Node, what string) *nfd.Template {
 	text := p.text(n, what)
 	if text == "" {
 		return nil
 	}
-	t, problem := parseTemplate(text)
+	t, problem := nfd.ParseTemplate(text)
 	if problem != nil {
 		line := n.Line
 		if n.Style&yaml.LiteralStyle != 0 {
 			line += problem.Line
 		}
-		p.failf(line, "%s: %s", what, problem.Text)
+		p.Failf(line, "%s: %s", what, problem.Text)
 	}
-	if len(p.rule.groups) == 0 {
+	if len(p.rule.Groups) == 0 {
 		p.warnf(n.Line, "%s has no effect without matchFeatures or matchAny", what)
 	}
 	for _, feature := range facts.FeatureNames() {

@@ -1,4 +1,4 @@
-package nfd
+package nfdfile
 
 import (
 	"cmp"
@@ -9,6 +9,8 @@ import (
 	gocmp "github.com/google/go-cmp/cmp"
 
 	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/model/nfd"
+	"github.com/muster/muster/internal/parse/yamlfile"
 )
 
 const header = "apiVersion: nfd.k8s-sigs.io/v1alpha1\nkind: NodeFeatureRule\nmetadata: {name: test}\nspec:\n  rules:\n"
@@ -39,20 +41,20 @@ var terms = strings.NewReplacer(
 )
 
 // ask returns what a file's rules ask for. A key that is held ends in "?", and one that is dropped in "!".
-func ask(objects []Object) string {
-	var rules []Rule
+func ask(objects []nfd.Object) string {
+	var rules []nfd.Rule
 	for _, object := range objects {
 		rules = append(rules, object.Rules...)
 	}
 	var words []string
-	for _, o := range Evaluate(rules, machine{}) {
+	for _, o := range nfd.Evaluate(rules, machine{}) {
 		for _, s := range o.Settings {
-			words = append(words, strings.TrimPrefix(s.Key.Name, facts.LabelPrefix)+choose(s.Doubt == "", "="+s.Value, "?"))
+			words = append(words, strings.TrimPrefix(s.Key.Name, facts.LabelPrefix)+map[bool]string{true: "=" + s.Value, false: "?"}[s.Doubt == ""])
 		}
 		for _, s := range o.Dropped {
 			words = append(words, strings.TrimPrefix(s.Key.Name, facts.LabelPrefix)+"!")
 		}
-		if o.Doubt != "" && o.Rule.labelsTemplate != nil {
+		if o.Doubt != "" && o.Rule.LabelsTemplate != nil {
 			words = append(words, "template?")
 		}
 	}
@@ -119,7 +121,7 @@ func fileOf(rules string) string {
 
 func TestRules(t *testing.T) {
 	for name, tc := range ruleTests {
-		objects, _, failure := Parse([]byte(fileOf(tc.rules)))
+		objects, _, failure := Parse([]byte(fileOf(tc.rules)), new(yamlfile.Budget))
 		if got := ask(objects); got != tc.want || failure != nil {
 			t.Errorf("%s: got %q, %v; want %q", name, got, failure, tc.want)
 		}
@@ -139,7 +141,7 @@ func TestMistakesInARuleAreWarnings(t *testing.T) {
 		expression("{op: in, value: [a]}"):             "7: " + held + `"class": unknown op "in"; did you mean "In"?`,
 		expression("{op: In, values: [a]}"):            "7: " + held + `unknown field "values"`,
 		expression("{op: Gt, value: 1, type: semver}"): "7: " + held + `"class": type "semver" is not version`,
-		"labels: {a: 1, a: 2}":                         "7: " + held + `labels: mapping key "a" already defined`,
+		"labels: {a: 1, a: 2}":                         "7: " + held + `"a" is given twice`,
 		"labelsTemplate: {{ len . }}":                  "7: " + held + "labelsTemplate: expected one value",
 		"varsTemplate: |\n      a=1\n      {{ env }}":  "9: " + held + `varsTemplate: muster has no function "env"`,
 		"labelsTemplate: a=1":                          "7: labelsTemplate has no effect without matchFeatures",
@@ -155,7 +157,7 @@ func TestMistakesInARuleAreWarnings(t *testing.T) {
 
 		"annotations: {a: " + strings.Repeat("x", 1025) + "}": `7: annotation "feature.node.kubernetes.io/a" is left out: its value is longer`,
 	} {
-		objects, warnings, failure := Parse([]byte(header + "  - name: r\n    " + field + "\n"))
+		objects, warnings, failure := Parse([]byte(header+"  - name: r\n    "+field+"\n"), new(yamlfile.Budget))
 		if failure != nil || len(warnings) != 1 {
 			t.Errorf("%s: got %v and %v", field, warnings, failure)
 			continue
@@ -182,12 +184,12 @@ func TestEveryFormOfFileGivesTheSameRules(t *testing.T) {
 		"JSON":        one + `---` + "\n" + `{"apiVersion": "nfd.k8s-sigs.io/v1alpha1", "kind": "NodeFeatureRule", "spec": {"rules": [{"labels": {"c": "1"}}]}}`,
 		"anchors":     one + "  - &r {labels: {c: 1}, matchFeatures: [" + terms.Replace("NONE") + "]}\n  - {<<: *r, matchFeatures: []}\n",
 	} {
-		objects, _, failure := Parse([]byte(text))
+		objects, _, failure := Parse([]byte(text), new(yamlfile.Budget))
 		if diff := gocmp.Diff("a=2 b=1 c=1", ask(objects)); diff != "" || failure != nil {
 			t.Errorf("%s: %v (-want +got):\n%s", name, failure, diff)
 		}
 	}
-	if objects, _, failure := Parse([]byte("apiVersion: v1\nitems: []\nkind: List\n")); objects != nil || failure != nil {
+	if objects, _, failure := Parse([]byte("apiVersion: v1\nitems: []\nkind: List\n"), new(yamlfile.Budget)); objects != nil || failure != nil {
 		t.Errorf("a cluster with no rules: got %v, %v", objects, failure)
 	}
 }
@@ -210,7 +212,7 @@ var badFiles = map[string]string{
 
 func TestAFileWhoseRulesCannotBeToldIsRefused(t *testing.T) {
 	for text, want := range badFiles {
-		if objects, _, failure := Parse([]byte(text)); failure == nil || objects != nil || !strings.Contains(failure.Error(), want) {
+		if objects, _, failure := Parse([]byte(text), new(yamlfile.Budget)); failure == nil || objects != nil || !strings.Contains(failure.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, failure, want)
 		}
 	}
@@ -224,14 +226,14 @@ func FuzzParse(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		objects, _, _ := Parse([]byte(text))
+		objects, _, _ := Parse([]byte(text), new(yamlfile.Budget))
 		if first, second := ask(objects), ask(objects); first != second {
 			t.Errorf("two runs differ: %q and %q", first, second)
 		}
 		for _, object := range objects {
-			for _, o := range Evaluate(object.Rules, machine{}) {
+			for _, o := range nfd.Evaluate(object.Rules, machine{}) {
 				for _, s := range o.Settings {
-					if err := cmp.Or(s.validate(), s.Key.Validate(s.Value)); err != nil && s.Doubt == "" {
+					if err := cmp.Or(s.Validate(), s.Key.Validate(s.Value)); err != nil && s.Doubt == "" {
 						t.Errorf("%v: %v", s, err)
 					}
 				}

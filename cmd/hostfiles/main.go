@@ -14,6 +14,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/muster/muster/internal/host/hostroot"
 )
 
 func main() {
@@ -62,30 +64,14 @@ func copyFiles(root, destination, release string) error {
 
 func readFirst(root string, places []string) ([]byte, error) {
 	for _, place := range places {
-		data, err := os.ReadFile(resolve(root, place))
+		path, err := hostroot.Resolve(root, place)
+		if err != nil {
+			return nil, err
+		}
+		data, err := os.ReadFile(filepath.Join(root, path))
 		if !errors.Is(err, fs.ErrNotExist) {
 			return data, err
 		}
 	}
 	return nil, fs.ErrNotExist
-}
-
-// resolve follows links as the host would, for which an absolute one starts at root.
-func resolve(root, path string) string {
-	const maxLinks = 40
-	resolved := "/"
-	for links := 0; path != ""; {
-		name, rest, _ := strings.Cut(path, "/")
-		next := filepath.Join(resolved, name)
-		target, err := os.Readlink(filepath.Join(root, next))
-		if err != nil || links == maxLinks { // whatever is wrong, the read will say
-			resolved, path = next, rest
-			continue
-		}
-		if filepath.IsAbs(target) {
-			resolved = "/"
-		}
-		links, path = links+1, target+"/"+rest
-	}
-	return filepath.Join(root, resolved)
 }

@@ -7,6 +7,7 @@ import (
 	"path"
 	"strings"
 
+	"github.com/muster/muster/internal/host/hostroot"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/pkg/plan"
 )
@@ -111,8 +112,10 @@ func (h *Host) enabledModules(f found) error {
 func (h *Host) firstOf(paths ...string) (string, error) {
 	var missing error
 	for _, path := range paths {
-		path = h.follow(path)
-		_, err := os.Stat(h.path(path))
+		path, err := hostroot.Resolve(h.root, path)
+		if err == nil {
+			_, err = os.Stat(h.path(path))
+		}
 		if !errors.Is(err, fs.ErrNotExist) {
 			return path, err
 		}

@@ -29,7 +29,11 @@ var identitySource = hostSource{
 
 var machineIDSource = hostSource{
 	name: "host-machine_id", read: func(h *Host, f found) error {
-		id, err := h.id(h.follow("etc/machine-id"))
+		path, err := h.firstOf("etc/machine-id")
+		if err != nil {
+			return err
+		}
+		id, err := h.id(path)
 		f.Set("host-machine_id", id)
 		return err
 	},
@@ -60,10 +64,11 @@ func (h *Host) id(path string) (string, error) {
 }
 
 func (h *Host) osRelease(f found) error {
-	text, err := h.text(h.follow("etc/os-release"))
-	if errors.Is(err, fs.ErrNotExist) {
-		text, err = h.text(h.follow("usr/lib/os-release"))
+	path, err := h.firstOf("etc/os-release", "usr/lib/os-release")
+	if err != nil {
+		return err
 	}
+	text, err := h.text(path)
 	release := map[string]string{}
 	fields(text, "=", func(name, value string) {
 		if !strings.HasPrefix(name, "#") {

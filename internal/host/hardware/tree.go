@@ -74,28 +74,6 @@ func (h *Host) exists(dir, path string) (bool, error) {
 	return err == nil, err
 }
 
-// follow resolves the links in path as the host would. Left to the kernel, an
-// absolute one would lead out of the root, to the container's own files.
-func (h *Host) follow(path string) string {
-	const maxLinks = 40
-	resolved, rest := "/", path
-	for links := 0; rest != ""; {
-		var name string
-		name, rest, _ = strings.Cut(rest, "/")
-		next := filepath.Join(resolved, name)
-		target, err := os.Readlink(h.path(next))
-		if err != nil || links == maxLinks { // whatever is wrong, the read will say
-			resolved = next
-			continue
-		}
-		if filepath.IsAbs(target) {
-			resolved = "/"
-		}
-		links, rest = links+1, target+"/"+rest
-	}
-	return resolved
-}
-
 // list returns the names in a directory of sysfs. A kernel without the
 // subsystem has no such directory, and that is an answer. An unmounted or
 // empty /sys is not.

@@ -2,10 +2,9 @@
 apiVersion: muster.internal/v1
 checks:
   # A filling disk keeps new pods away, on a tenth of the fleet at most. In a pod,
-  # onHost needs host access. Without that the check is unknown, and taints nothing.
+  # this needs host access. Without that the check is unknown, and taints nothing.
   - name: disk
     diskFree: {path: /var/lib, min: 10%, minInodes: 5%}
-    onHost: true
     condition: DiskHealthy
     taint: example.com/disk:NoSchedule
     maxNodes: 10%

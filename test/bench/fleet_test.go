@@ -81,7 +81,7 @@ func BenchmarkFleetFault(b *testing.B) {
 	r := rig.Private(b)
 	r.StopControllers()
 	r.Populate(size)
-	shared := r.Machine("shared", `checks: [{name: disk, file: $DIR/ok, interval: 5s, failureThreshold: 1, condition: DiskHealthy, taint: "disk:NoSchedule", maxNodes: 5%}]`)
+	shared := r.Machine("shared", `checks: [{name: disk, file: ok, interval: 5s, failureThreshold: 1, condition: DiskHealthy, taint: "disk:NoSchedule", maxNodes: 5%}]`)
 	shared.Write("ok", "")
 	var machines []*rig.Machine
 	var agents []*rig.Agent

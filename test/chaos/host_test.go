@@ -111,16 +111,16 @@ labels: {stable: "yes", zone: "${inventory-zone}", revision: %d, only-%d: x, nod
 annotations: {revision: %[1]d}
 resources: {example.com/dongles: %[1]d}
 checks:
-  - {name: sick, file: /absent, interval: 200ms, condition: Sick, taint: "sick:PreferNoSchedule"}
-  - {name: gate, file: $DIR/disk-ok, interval: 200ms, taint: "gate:NoSchedule", gate: boot}
+  - {name: sick, file: absent, interval: 200ms, condition: Sick, taint: "sick:PreferNoSchedule"}
+  - {name: gate, file: disk-ok, interval: 200ms, taint: "gate:NoSchedule", gate: boot}
 `, h.revision, h.revision%2)
 	if h.revision%3 != 0 {
-		config += fmt.Sprintf(`  - {name: disk, file: $DIR/disk-ok, interval: 50ms, condition: Disk, taint: "disk:NoSchedule", maxNodes: %d}`, maxNodes)
+		config += fmt.Sprintf(`  - {name: disk, file: disk-ok, interval: 50ms, condition: Disk, taint: "disk:NoSchedule", maxNodes: %d}`, maxNodes)
 	}
 	if !mixed(h.Name) {
 		config += fmt.Sprintf(`
   - {name: fan, exec: [test, -e, $DIR/fan-ok], interval: 500ms, failureThreshold: 1}
-  - {name: array, file: $DIR/array-ok, interval: 100ms, until: cleared, condition: Array, taint: "array:NoSchedule", budget: shared}
+  - {name: array, file: array-ok, interval: 100ms, until: cleared, condition: Array, taint: "array:NoSchedule", budget: shared}
 rules: [{when: check-fan = false, taints: ["fan:NoSchedule"], budget: shared}]
 budgets: {shared: {maxNodes: %d}}`, maxNodes)
 	}

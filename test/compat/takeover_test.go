@@ -30,8 +30,8 @@ resources: {example.com/dongles: 1000}
 publish: ["kernel-*"]
 rules: [{when: cpu-count > 1, labels: {example.com/big: "true"}}]
 checks:
-  - {name: up, file: $DIR/config.yaml, interval: 200ms, condition: Up, required: true, gate: boot, taint: "starting:NoSchedule"}
-  - {name: closed, file: $DIR/never, interval: 200ms, gate: boot, taint: "closed:NoSchedule"}
+  - {name: up, file: config.yaml, interval: 200ms, condition: Up, required: true, gate: boot, taint: "starting:NoSchedule"}
+  - {name: closed, file: never, interval: 200ms, gate: boot, taint: "closed:NoSchedule"}
   - {name: disk, exec: [test, -e, $DIR/ok], interval: 200ms, condition: DiskHealthy, taint: "sick:NoSchedule", maxNodes: 2}`
 
 var flags = []string{"--attributes", "rack:r1", "--node-ip", "192.0.2.7"}

@@ -173,7 +173,7 @@ func TestCrashBetweenSlotAndTaintLeaksNothing(t *testing.T) {
 
 func TestHolderThatChangesPoolNeedsASlotThere(t *testing.T) {
 	r := rig.Shared(t)
-	const config = `checks: [{name: moved, file: /absent, interval: 100ms, condition: Healthy, taint: "sick:NoSchedule", maxNodes: 1, per: zone}]`
+	const config = `checks: [{name: moved, file: absent, interval: 100ms, condition: Healthy, taint: "sick:NoSchedule", maxNodes: 1, per: zone}]`
 	mover, other := r.Machine("mover", config), r.Machine("stayer", config)
 	mover.Create(rig.Set("label zone=a"))
 	other.Create(rig.Set("label zone=c"))
@@ -202,7 +202,7 @@ func TestLoweredCapLiftsNothingAndAdmitsNobody(t *testing.T) {
 	tainted, waiting := b.await(2)
 	end := tainted[1].Always("taint sick:NoSchedule")
 	for _, m := range b.machines {
-		m.Configure(`checks: [{name: lowered, file: $DIR/ok, interval: 100ms, condition: Healthy, reason: Lowered, taint: "sick:NoSchedule", maxNodes: 1}]`)
+		m.Configure(`checks: [{name: lowered, file: ok, interval: 100ms, condition: Healthy, reason: Lowered, taint: "sick:NoSchedule", maxNodes: 1}]`)
 		m.Await("no label zone") // which waits for the config to settle
 	}
 	b.await(2)

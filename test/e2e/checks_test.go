@@ -11,7 +11,7 @@ import (
 
 // fileCheck passes while the file of its name exists.
 func fileCheck(name, fields string) string {
-	return fmt.Sprintf("\n  - {name: %[1]s, file: $DIR/%[1]s, interval: 30ms, %s}", name, fields)
+	return fmt.Sprintf("\n  - {name: %[1]s, file: %[1]s, interval: 30ms, %s}", name, fields)
 }
 
 func TestCheckDrivesConditionTaintFactAndReady(t *testing.T) {

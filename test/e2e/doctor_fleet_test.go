@@ -38,7 +38,7 @@ func lacksText(t *testing.T, out rig.Output, texts ...string) {
 
 func TestDoctorNamesATaintThatAGateWillNotLift(t *testing.T) {
 	r := rig.Shared(t)
-	m := r.Machine("mismatched", `checks: [{name: start, file: $DIR/config.yaml, gate: once, taint: "starting:NoSchedule"}]`)
+	m := r.Machine("mismatched", `checks: [{name: start, file: config.yaml, gate: once, taint: "starting:NoSchedule"}]`)
 	m.Create(rig.Set("taint starting:NoSchedule=true"))
 	const want = "problem gates mismatched: the Node has starting=true:NoSchedule, and gate start lifts only starting:NoSchedule"
 	m.Do("doctor", m.Name).Expect(2, want) // from the config
@@ -50,7 +50,7 @@ func TestDoctorNamesATaintThatAGateWillNotLift(t *testing.T) {
 
 func TestDoctorFindsAGateThatTheKubeletDidNotRegisterWith(t *testing.T) {
 	r := rig.Shared(t)
-	m := r.Machine("ungated", `checks: [{name: start, file: $DIR/ok, gate: once, taint: "starting:NoSchedule"}]`)
+	m := r.Machine("ungated", `checks: [{name: start, file: ok, gate: once, taint: "starting:NoSchedule"}]`)
 	m.Create()
 	m.Use(podCredentials(r, m.Name))
 	m.Write("root/proc/42/cmdline", "kubelet\x00--v=2\x00")
@@ -114,12 +114,12 @@ func TestDoctorFindsTaintsThatAutoscalersDoNotKnow(t *testing.T) {
 	r := rig.Shared(t)
 	const config = `
 checks:
-  - {name: a, file: $DIR, gate: once, taint: "example.com/starting:NoSchedule"}
-  - {name: b, file: $DIR, gate: once, taint: "listed:NoSchedule"}
-  - {name: c, file: $DIR, gate: once, taint: "startup-taint.cluster-autoscaler.kubernetes.io/c:NoSchedule"}
-  - {name: d, file: $DIR, taint: "example.com/disk:NoSchedule"}
-  - {name: e, file: $DIR, taint: "flagged:NoSchedule"}
-  - {name: f, file: $DIR, taint: "status-taint.cluster-autoscaler.kubernetes.io/f:NoSchedule"}`
+  - {name: a, file: ., gate: once, taint: "example.com/starting:NoSchedule"}
+  - {name: b, file: ., gate: once, taint: "listed:NoSchedule"}
+  - {name: c, file: ., gate: once, taint: "startup-taint.cluster-autoscaler.kubernetes.io/c:NoSchedule"}
+  - {name: d, file: ., taint: "example.com/disk:NoSchedule"}
+  - {name: e, file: ., taint: "flagged:NoSchedule"}
+  - {name: f, file: ., taint: "status-taint.cluster-autoscaler.kubernetes.io/f:NoSchedule"}`
 	inCloud := func(n *corev1.Node) { n.Spec.ProviderID = "cloud://" + n.Name }
 	grouped, pooled := r.Machine("in-a-group", config), r.Machine("in-a-pool", config)
 	grouped.Create(inCloud)

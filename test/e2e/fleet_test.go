@@ -19,8 +19,8 @@ func TestNodesShowsWhatIsWrong(t *testing.T) {
 labels: {fleet: seen}
 attributes: {rack: r12}
 checks:
-  - {name: seen-disk, file: $DIR/no, interval: 100ms, taint: "disk:NoSchedule", maxNodes: 1}
-  - {name: storage, file: $DIR/no, failureThreshold: 1000, taint: "storage:NoSchedule", gate: boot}`
+  - {name: seen-disk, file: no, interval: 100ms, taint: "disk:NoSchedule", maxNodes: 1}
+  - {name: storage, file: no, failureThreshold: 1000, taint: "storage:NoSchedule", gate: boot}`
 	r.Machine("seen-a", config).Start().AwaitMetric(1, "muster_budget_slot_held")
 	r.Machine("seen-b", config).Start().AwaitMetric(1, "muster_budget_waiting")
 	for name, kernel := range map[string]string{"seen-c": "10.0.20348.2340", "seen-d": "10.0.99999.1"} {
@@ -138,7 +138,7 @@ labels: {a: b, shared: "1"}
 annotations: {c: d}
 taints: ["t:NoSchedule"]
 resources: {example.com/dongles: 2}
-checks: [{name: ok, file: $DIR, condition: OK}]`
+checks: [{name: ok, file: ., condition: OK}]`
 
 var everyKindSet = []string{"label a=b", "annotation c=d", "taint t:NoSchedule", "resource example.com/dongles=2", "condition OK=True"}
 

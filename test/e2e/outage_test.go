@@ -13,7 +13,7 @@ func TestAgentRidesOutAnOutage(t *testing.T) {
 	t.Parallel()
 	m := rig.Private(t).Machine("outage", `
 labels: {a: before}
-checks: [{name: up, file: $DIR/up, interval: 50ms, gate: boot, taint: "gate:NoSchedule"}]`)
+checks: [{name: up, file: up, interval: 50ms, gate: boot, taint: "gate:NoSchedule"}]`)
 	m.Write("up", "")
 	a := m.Start()
 	m.Await("no taint gate:NoSchedule")

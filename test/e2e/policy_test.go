@@ -185,7 +185,7 @@ labels: {a: b, node-role.kubernetes.io/storage: ""}
 annotations: {c: d}
 resources: {example.com/dongles: 2}
 checks:
-  - {name: pod-disk, file: $DIR/ok, interval: 100ms, condition: DiskOK, taint: "disk:NoSchedule", maxNodes: 50%}`)
+  - {name: pod-disk, file: ok, interval: 100ms, condition: DiskOK, taint: "disk:NoSchedule", maxNodes: 50%}`)
 	m.Create(rig.Set("label node-restriction.kubernetes.io/pci=yes"), func(n *corev1.Node) { n.Spec.Unschedulable = true })
 	m.Use(podCredentials(r, m.Name))
 	a := m.Start("--register-node=false")

@@ -27,7 +27,7 @@ func TestPreviewShowsWhatTheAgentsThenDo(t *testing.T) {
 	inventory := r.File("racks.csv", "host,rack\nseer-0,r1\nseer-1,r1\nseer-2,r2\n")
 	base := `
 inventory: ` + inventory + `
-checks: [{name: seer, file: /absent, interval: 50ms, condition: Healthy, taint: "sick:NoSchedule", maxNodes: 1}]
+checks: [{name: seer, file: absent, interval: 50ms, condition: Healthy, taint: "sick:NoSchedule", maxNodes: 1}]
 labels: {fleet: seer, rack: "${inventory-rack}"`
 	var machines []*rig.Machine
 	for i := range 3 {

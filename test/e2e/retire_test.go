@@ -28,7 +28,7 @@ func awaitLeasesHeld(n rig.Node, want int) {
 func TestRetireRemovesARunningHostForGood(t *testing.T) {
 	r := joinable(t)
 	join := invite(r, "retired-")
-	const config = `checks: [{name: retired-disk, file: $DIR/ok, interval: 100ms, taint: "disk:NoSchedule", maxNodes: 1}]`
+	const config = `checks: [{name: retired-disk, file: ok, interval: 100ms, taint: "disk:NoSchedule", maxNodes: 1}]`
 	m, waiter := newcomer(r, "retired-1", config), r.Machine("awaits-retirement", config)
 	a := m.Start("--join", join)
 	m.Await("taint disk:NoSchedule")

@@ -14,8 +14,8 @@ import (
 // hostAccess deploys the image that has no shell, with each host-access component in turn.
 func hostAccess(t *testing.T, h host) {
 	const config = `checks:
-  - {name: public, file: /run/public, onHost: true, interval: 100ms, condition: Public}
-  - {name: private, file: /run/private/file, onHost: true, interval: 100ms, condition: Private}
+  - {name: public, file: /run/public, interval: 100ms, condition: Public}
+  - {name: private, file: /run/private/file, interval: 100ms, condition: Private}
   - {name: tool, exec: [grep, -q, secret, /run/private/file], onHost: true, interval: 100ms, condition: Tool}
   - {name: late, mount: {path: /run/late}, interval: 100ms, condition: Late}`
 	rig.Must(t, os.WriteFile("/run/public", nil, 0o644))

@@ -26,8 +26,8 @@ annotations: {example.com/owner: storage}
 taints: ['dedicated=storage:NoSchedule']
 resources: {example.com/widgets: 2}
 checks:
-  - {name: disk, file: /absent, interval: 100ms, condition: Disk, taint: 'disk:NoSchedule', maxNodes: 1}
-  - {name: mounted, file: /tmp, interval: 100ms, taint: 'mounting:NoSchedule', gate: boot}
+  - {name: disk, file: absent, interval: 100ms, condition: Disk, taint: 'disk:NoSchedule', maxNodes: 1}
+  - {name: mounted, file: ., interval: 100ms, taint: 'mounting:NoSchedule', gate: boot}
 `
 
 var configured = []string{

@@ -145,7 +145,7 @@ func TestLifeOfAHost(t *testing.T) {
 
 	h.step("a config edit needs no restart and the two agents do not fight", func(t *testing.T, h host) {
 		unitWrites := unit.Writes()
-		const config = "labels: {machine: '${host-machine_id}', rack: other}\nchecks: [{name: disk, file: /absent, interval: 100ms, taint: 'disk:NoSchedule', maxNodes: 1}]"
+		const config = "labels: {machine: '${host-machine_id}', rack: other}\nchecks: [{name: disk, file: absent, interval: 100ms, taint: 'disk:NoSchedule', maxNodes: 1}]"
 		h.deploy("dev", config)
 		h.Await("label machine=0123456789abcdef0123456789abcdef", "taint disk:NoSchedule")
 		inPod.AwaitMetric(1, "muster_budget_slot_held")

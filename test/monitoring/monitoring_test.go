@@ -93,8 +93,8 @@ func scrape(t *testing.T, a *rig.Agent) func(query string) (int, error) {
 func TestPrometheusFindsAllThatAlertsAndPanelsName(t *testing.T) {
 	a := rig.Shared(t).Machine("scraped", `
 checks:
-  - {name: disk, file: $DIR, interval: 100ms, taint: "disk:NoSchedule", maxNodes: 1}
-  - {name: storage, file: $DIR, interval: 100ms, taint: "storage:NoSchedule", gate: boot}`).Start()
+  - {name: disk, file: ., interval: 100ms, taint: "disk:NoSchedule", maxNodes: 1}
+  - {name: storage, file: ., interval: 100ms, taint: "storage:NoSchedule", gate: boot}`).Start()
 	a.AwaitMetric(0, "muster_keys_skipped")
 	a.Muster("silence", "scraped", "--check", "disk", "--for", "1h").Expect(0)
 	ask := scrape(t, a)

@@ -39,7 +39,7 @@ const (
 	fleetConfig = `
 rollout: {maxNodes: 5%%, soak: 1h}
 labels: {rack: %s}
-checks: [{name: disk, file: $DIR/ok, interval: 30s, failureThreshold: 1, successThreshold: 1, condition: DiskHealthy, taint: "disk:NoSchedule", maxNodes: 5%%}]`
+checks: [{name: disk, file: ok, interval: 30s, failureThreshold: 1, successThreshold: 1, condition: DiskHealthy, taint: "disk:NoSchedule", maxNodes: 5%%}]`
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }

@@ -17,6 +17,9 @@ func (e *evaluation) checks() []health.Check {
 		if c.Expect != nil {
 			checks[i].Result = expectation(c.Expect.Eval(e))
 		}
+		if c.Arguments != nil {
+			fillArguments(&checks[i], e)
+		}
 	}
 	return checks
 }
@@ -36,7 +39,7 @@ func expectation(r expr.Result) check.Result {
 func probesOf(checks []health.Check) []check.Spec {
 	var specs []check.Spec
 	for _, c := range checks {
-		if c.Applies.Truth == expr.True && c.Expect == nil {
+		if c.Applies.Truth == expr.True && c.Probe != nil {
 			specs = append(specs, c.Spec)
 		}
 	}

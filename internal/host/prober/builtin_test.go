@@ -1,12 +1,14 @@
 package prober
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"fmt"
+	"math/big"
 	"os"
 	"path/filepath"
 	"strings"
@@ -79,7 +81,7 @@ func TestOnlyTheHostsOwnMountsShowIt(t *testing.T) {
 	}
 }
 
-func TestOnHostIsOptIn(t *testing.T) {
+func TestAPathIsTheHostsOrMustersOwn(t *testing.T) {
 	host := hostWith(t, map[string]string{"only-there/up": ""})
 	wantRunOn(t, host, fileProber{Path: "/only-there/up"}, probe.Failing, "no such file")
 	wantRunOn(t, host, fileProber{Path: "/only-there/up", OnHost: true}, probe.Passing, "/only-there/up exists")
@@ -109,6 +111,11 @@ func TestMount(t *testing.T) {
 5 1 0:5 / /auto rw - autofs systemd-1 rw
 6 1 0:6 / /nfs rw - autofs systemd-1 rw
 7 6 0:7 / /nfs ro - nfs4 server:/ rw
+9 8 8:6 / /srv/seen rw - xfs /dev/sda6 rw
+10 1 8:7 / /srv/covered rw - xfs /dev/sda7 rw
+8 1 0:8 / /srv rw - tmpfs tmpfs rw
+11 3 8:8 / /my\040disk/covered rw - xfs /dev/sda8 rw
+12 3 8:9 / /my\040disk rw - xfs /dev/sda9 rw
 `})
 	wantRunOn(t, host, mountProber{Path: "/", Writable: true}, probe.Passing, "/ (ext4) is mounted read-write")
 	wantRunOn(t, host, mountProber{Path: "/data"}, probe.Passing, "read-only")
@@ -120,8 +127,26 @@ func TestMount(t *testing.T) {
 	wantRunOn(t, host, mountProber{Path: "/database"}, probe.Failing, "nothing is mounted at /database, which is on /")
 	wantRunOn(t, host, mountProber{Path: "/var/lib", Writable: true, AnyDirectory: true}, probe.Passing, "read-write")
 	wantRunOn(t, host, mountProber{Path: "/var/missing", AnyDirectory: true}, probe.Failing, "no such file")
+	wantRunOn(t, host, mountProber{Path: "/srv/seen"}, probe.Passing, "xfs")
+	wantRunOn(t, host, mountProber{Path: "/srv/covered"}, probe.Failing, "which is on /srv")
+	wantRunOn(t, host, mountProber{Path: "/my disk/covered"}, probe.Failing, "which is on /my disk")
 	// The image links this, and the mounts there are the container's.
 	wantRunOn(t, hostWith(t, map[string]string{"proc": "->/proc"}), mountProber{Path: "/"}, probe.Unknown, "host access")
+}
+
+func TestMountFindsThatItsDiskHasGone(t *testing.T) {
+	for device, want := range map[string]probe.State{"8:1": probe.Passing, "8:17": probe.Failing, "8:33": probe.Failing, "0:40": probe.Passing} {
+		host := hostWith(t, map[string]string{
+			"proc/1/mountinfo":             "1 0 " + device + " / / rw - ext4 /dev/root rw\n",
+			"sys/dev/block/8:1":            "->../../devices/sda/sda1",
+			"sys/devices/sda/sda1/size":    "",
+			"sys/devices/sda/device/state": "running\n",
+			"sys/dev/block/8:17":           "->../../devices/sdb/sdb1",
+			"sys/devices/sdb/sdb1/size":    "",
+			"sys/devices/sdb/device/state": "offline\n",
+		})
+		wantRunOn(t, host, mountProber{Path: "/"}, want, "/ (ext4)")
+	}
 }
 
 func TestMountFindsAnExt4ThatStoppedAndStillSaysReadWrite(t *testing.T) {
@@ -150,7 +175,7 @@ func TestCertificate(t *testing.T) {
 	public, private, err := ed25519.GenerateKey(nil)
 	must(t, err)
 	der := func(name string, from, until time.Duration) []byte {
-		c := &x509.Certificate{Subject: pkix.Name{CommonName: name}, NotBefore: time.Now().Add(from), NotAfter: time.Now().Add(until)}
+		c := &x509.Certificate{SerialNumber: big.NewInt(0x7654321), Subject: pkix.Name{CommonName: name}, NotBefore: time.Now().Add(from), NotAfter: time.Now().Add(until)}
 		data, err := x509.CreateCertificate(rand.Reader, c, c, public, private)
 		must(t, err)
 		return data
@@ -160,7 +185,13 @@ func TestCertificate(t *testing.T) {
 	}
 	const day = 24 * time.Hour
 	good := block("CERTIFICATE", der("good", -day, 30*day))
+	negative := bytes.Replace(der("negative", -day, 30*day), []byte{2, 4, 0x07, 0x65}, []byte{2, 4, 0x87, 0x65}, 1)
+	trusted := func(data []byte) string { return block("TRUSTED CERTIFICATE", append(data, 0x30, 0)) }
 	for text, want := range map[string]probe.Outcome{
+		block("CERTIFICATE", negative):            {State: probe.Passing, Message: "negative"},
+		block("CERTIFICATE", negative[:99]):       {State: probe.Failing, Message: "certificate 1 is damaged"},
+		trusted(der("trusted", -day, 30*day)):     {State: probe.Passing, Message: "trusted"},
+		good + trusted(der("root", -2*day, -day)): {State: probe.Failing, Message: `"CN=root" expired`},
 		good: {State: probe.Passing, Message: `"CN=good" expires at`},
 		"\ufeff" + strings.ReplaceAll(good, "\n", "\r\n"):     {State: probe.Passing, Message: "good"},
 		block("PRIVATE KEY", private) + good:                  {State: probe.Passing, Message: "good"},
@@ -183,11 +214,15 @@ func TestClock(t *testing.T) {
 		status clockStatus
 		want   probe.State
 	}{
-		"no daemon":                 {clockStatus{estimatedError: unsynchronized, maxError: unsynchronized}, probe.Failing},
-		"timesyncd between polls":   {clockStatus{offset: time.Millisecond, maxError: time.Second}, probe.Passing},
-		"ntpd, behind":              {clockStatus{offset: -time.Second, maxError: time.Second}, probe.Failing},
-		"chrony, catching up":       {clockStatus{estimatedError: time.Second, maxError: time.Second}, probe.Failing},
-		"a daemon with no estimate": {clockStatus{estimatedError: unsynchronized, maxError: time.Millisecond}, probe.Passing},
+		"no daemon":                    {clockStatus{estimatedError: unsynchronized, maxError: unsynchronized}, probe.Failing},
+		"timesyncd between polls":      {clockStatus{offset: time.Millisecond, maxError: time.Second, kernelSteers: true}, probe.Passing},
+		"ntpd, behind":                 {clockStatus{offset: -time.Second, maxError: time.Second, kernelSteers: true}, probe.Failing},
+		"ntpd with no server yet":      {clockStatus{estimatedError: 16 * time.Microsecond, maxError: time.Second, kernelSteers: true}, probe.Failing},
+		"ntpd that has lost it":        {clockStatus{offset: 1, maxError: time.Second, kernelSteers: true, markedUnsynchronized: true}, probe.Failing},
+		"chrony, catching up":          {clockStatus{estimatedError: time.Second, maxError: time.Second}, probe.Failing},
+		"chrony without rtcsync":       {clockStatus{estimatedError: 16 * time.Microsecond, maxError: time.Second, markedUnsynchronized: true}, probe.Passing},
+		"a daemon with no estimate":    {clockStatus{estimatedError: unsynchronized, maxError: time.Millisecond, kernelSteers: true}, probe.Passing},
+		"phc2sys, which tells nothing": {clockStatus{estimatedError: unsynchronized, maxError: time.Millisecond}, probe.Unknown},
 	} {
 		if got := (clockProber{500 * time.Millisecond}).judge(c.status); got.State != c.want {
 			t.Errorf("%s: %+v", name, got)

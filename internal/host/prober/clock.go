@@ -2,6 +2,7 @@ package prober
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -13,7 +14,13 @@ import (
 type clockProber probe.Clock
 
 // A clockStatus is what the time daemon last told the kernel.
-type clockStatus struct{ offset, estimatedError, maxError time.Duration }
+type clockStatus struct {
+	offset, estimatedError, maxError time.Duration
+	// kernelSteers is set by ntpd and timesyncd, which leave the offset to the kernel.
+	kernelSteers bool
+	// markedUnsynchronized says nothing otherwise: chrony leaves it set unless it has rtcsync.
+	markedUnsynchronized bool
+}
 
 // unsynchronized is the error that the kernel starts with, and that it lets the
 // maximum error grow back to, in about nine hours, when no daemon resets it.
@@ -28,11 +35,15 @@ func (p clockProber) Run(context.Context, Host) probe.Outcome {
 }
 
 func (p clockProber) judge(status clockStatus) probe.Outcome {
-	if status.maxError >= unsynchronized {
+	// Many versions of ntpd start by giving the 16 in microseconds.
+	ntpdHasNoServer := status.estimatedError == 16*time.Microsecond && status.offset == 0
+	if status.maxError >= unsynchronized || status.kernelSteers && (status.markedUnsynchronized || ntpdHasNoServer) {
 		return judge(false, "the clock is not synchronized")
 	}
-	// ntpd and timesyncd leave the offset to the kernel. chrony corrects it
-	// itself, and reports what is left as the estimated error.
+	if !status.kernelSteers && status.estimatedError >= unsynchronized {
+		return unknown(errors.New("the time daemon does not tell the kernel how far off the clock is; for PTP, ask pmc in an exec check"))
+	}
+	// chrony corrects the offset itself, and reports what is left as the estimated error.
 	offset := status.offset.Abs()
 	if status.estimatedError < unsynchronized {
 		offset = max(offset, status.estimatedError)

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/muster/muster/internal/host/hostroot"
 	"github.com/muster/muster/internal/model/probe"
 )
 
@@ -47,37 +48,15 @@ func (h Host) locate(path string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("the host's root %w: %v", errNotMounted, err) //nolint:errorlint // it must not pass for the path's absence
 	}
-	resolved, ok := followLinks(root, path)
-	if !ok || !shows(root, resolved) {
+	resolved, err := hostroot.Resolve(root, path)
+	// The image links /host/proc to its own /proc, which from the host's side is a loop.
+	if err != nil && !errors.Is(err, syscall.ELOOP) {
+		return "", err
+	}
+	if err != nil || !shows(root, resolved) {
 		return "", fmt.Errorf("the host's %s %w under %s", path, errNotMounted, h.Root)
 	}
 	return filepath.Join(root, resolved), nil
-}
-
-// followLinks resolves path as the host would. Left to the kernel, an absolute
-// link would lead out of the root, to the container's own files.
-func followLinks(root, path string) (resolved string, ok bool) {
-	const maxLinks = 40
-	resolved = "/"
-	for links := 0; path != ""; {
-		var name string
-		name, path, _ = strings.Cut(path, "/")
-		next := filepath.Join(resolved, name)
-		target, err := os.Readlink(filepath.Join(root, next))
-		if err != nil { // if it is worse than not being a link, using it will say so
-			resolved = next
-			continue
-		}
-		links++
-		if links > maxLinks {
-			return "", false
-		}
-		if filepath.IsAbs(target) {
-			resolved = "/"
-		}
-		path = target + "/" + path
-	}
-	return resolved, true
 }
 
 // shows reports whether what is at path under root, or missing there, is the
@@ -118,6 +97,11 @@ func device(path string) uint64 {
 	var stat syscall.Stat_t
 	_ = syscall.Lstat(path, &stat)
 	return uint64(stat.Dev) //nolint:unconvert // its type depends on the platform
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 // contains reports whether path is dir or is under it.

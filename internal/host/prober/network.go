@@ -17,22 +17,36 @@ type httpProber probe.HTTP
 func (p httpProber) Run(ctx context.Context, _ Host) probe.Outcome {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, p.URL, nil)
 	if err != nil {
-		return failed(err)
+		return judge(false, "the URL is not valid")
 	}
-	client := http.Client{
-		Transport:     &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: p.Insecure}},
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	// Anyone who can read the Node sees the message. A server may repeat the
+	// user or the query, escaped in any way, so then none of its words are kept.
+	address := request.URL
+	hasSecrets := address.User != nil || address.RawQuery != ""
+	if user := address.User; user != nil {
+		password, _ := user.Password()
+		request.SetBasicAuth(user.Username(), password)
 	}
-	response, err := client.Do(request)
+	// An http.Client would put the whole URL in its errors.
+	transport := http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: p.Insecure}}
+	response, err := transport.RoundTrip(request)
 	if err != nil {
-		return failed(err)
+		cause := err.Error()
+		if hasSecrets {
+			cause, _, _ = strings.Cut(cause, ` "`) // what is quoted came from the server
+		}
+		return judge(false, "GET %s://%s%s: %s", address.Scheme, address.Host, address.EscapedPath(), cause)
 	}
 	defer response.Body.Close()
+	status := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", response.StatusCode, http.StatusText(response.StatusCode)))
 	if response.StatusCode >= http.StatusOK && response.StatusCode < http.StatusBadRequest {
-		return probe.Outcome{State: probe.Passing, Message: "HTTP " + response.Status}
+		return judge(true, "%s", status)
 	}
 	body, _ := io.ReadAll(io.LimitReader(response.Body, probe.MaxMessage)) // the status has decided
-	return probe.Outcome{State: probe.Failing, Message: strings.TrimSuffix(fmt.Sprintf("HTTP %s: %s", response.Status, body), ": ")}
+	if len(body) == 0 || hasSecrets {
+		return judge(false, "%s", status)
+	}
+	return judge(false, "%s: %s", status, body)
 }
 
 type tcpProber probe.TCP

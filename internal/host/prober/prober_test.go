@@ -152,6 +152,36 @@ func TestHTTP(t *testing.T) {
 	equal(t, probe.Failing, httpProber{URL: plain.URL + "/hang"}.Run(ctx, Host{}).State)
 }
 
+func TestAURLsUserAndQueryReachTheServerAndNoMessage(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		user, password, _ := r.BasicAuth()
+		switch r.URL.Path {
+		case "/ok":
+			if user+password+r.URL.RawQuery != "SECRET1SECRET2token=SECRET3" {
+				w.WriteHeader(http.StatusForbidden)
+			}
+		case "/page":
+			http.Error(w, user+password+r.URL.String(), http.StatusNotFound)
+		case "/moved":
+			w.Header().Set("Location", "%zz?"+r.URL.RawQuery)
+			w.WriteHeader(http.StatusFound)
+		default:
+			conn, _, _ := http.NewResponseController(w).Hijack()
+			defer conn.Close()
+			fmt.Fprint(conn, r.URL.Query().Get(r.URL.Path[1:]), "\r\n\r\n")
+		}
+	}))
+	defer server.Close()
+	for path, want := range map[string]string{
+		"/ok": "HTTP 200", "/page": "HTTP 404", "/moved": "HTTP 302", "/token": "GET " + server.URL + "/token: ", "/%zz": "not valid",
+	} {
+		address := strings.Replace(server.URL, "//", "//SECRET1:SECRET2@", 1) + path + "?token=SECRET3#SECRET4"
+		if got := (httpProber{URL: address}).Run(t.Context(), Host{}); !strings.Contains(got.Message, want) || strings.Contains(got.Message, "SECRET") {
+			t.Errorf("%s: %q; want %q and no secret", path, got.Message, want)
+		}
+	}
+}
+
 func TestTCP(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)

@@ -24,5 +24,8 @@ func readClock() (clockStatus, error) {
 		offset:         time.Duration(state.Offset) * unit,
 		estimatedError: time.Duration(state.Esterror) * time.Microsecond,
 		maxError:       time.Duration(state.Maxerror) * time.Microsecond,
+
+		kernelSteers:         state.Status&unix.STA_PLL != 0,
+		markedUnsynchronized: state.Status&unix.STA_UNSYNC != 0,
 	}, nil
 }

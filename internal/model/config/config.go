@@ -108,6 +108,8 @@ type Check struct {
 	Scope
 	// Expect is a condition on facts that stands in for a probe.
 	Expect expr.Condition
+	// Arguments, if set, are filled in and follow the program of an exec probe.
+	Arguments []expr.Template
 	// ProbeID is the same wherever the same probe is configured.
 	ProbeID string
 	// ReadsLog is set for a log probe, and Windowed if it has within.
@@ -215,8 +217,12 @@ func (c *Config) Demand() facts.Demand {
 
 // Facts returns the facts that decide whether the check applies, and what it expects.
 func (c Check) Facts() []string {
-	if c.Expect == nil {
-		return c.Scope.Facts()
+	names := c.Scope.Facts()
+	if c.Expect != nil {
+		names = append(names, c.Expect.Facts()...)
 	}
-	return append(c.Scope.Facts(), c.Expect.Facts()...)
+	for _, argument := range c.Arguments {
+		names = append(names, argument.Facts()...)
+	}
+	return names
 }

@@ -46,6 +46,7 @@ func (TCP) Kind() string { return "tcp" }
 type File struct {
 	Path   string
 	MaxAge time.Duration
+	// OnHost is set unless the config gave the path relative to itself.
 	OnHost bool
 }
 

@@ -70,7 +70,7 @@ func (l *loader) check(d checkDoc) config.Check {
 		l.failf(cmp.Or(d.Name.line, d.Self.line), "a check needs a name of lower-case letters, digits and '-', %d at most; found %q", maxCheckName, c.Name)
 	}
 	if c.Expect = l.condition(d.Expect, "expect"); c.Expect == nil {
-		c.Probe = l.probe(d)
+		c.Probe, c.Arguments = l.probe(d), l.arguments(d.Exec)
 	} else {
 		l.checkExpect(d)
 	}

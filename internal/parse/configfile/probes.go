@@ -5,7 +5,6 @@ import (
 	"net"
 	"net/url"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -21,14 +20,14 @@ import (
 
 // probeDoc has the fields of a check that say what to probe.
 type probeDoc struct {
-	Exec          []scalar       `yaml:"exec" doc:"Passes if this command, run without a shell, exits 0."`
+	Exec          []scalar       `yaml:"exec" doc:"Passes if this command, run without a shell, exits 0. Arguments may have ${fact}."`
 	HTTP          scalar         `yaml:"http" doc:"Passes if a GET of this URL answers 200 to 399."`
 	Insecure      scalar         `yaml:"insecureSkipVerify" type:"boolean" doc:"With http: accept any TLS certificate."`
 	TCP           scalar         `yaml:"tcp" doc:"Passes if this HOST:PORT accepts a connection."`
-	File          scalar         `yaml:"file" doc:"Passes if this path exists."`
+	File          scalar         `yaml:"file" doc:"Passes if the host has this path."`
 	MaxAge        scalar         `yaml:"maxAge" doc:"With file: it must have been modified within this long."`
 	DiskFree      diskFreeDoc    `yaml:"diskFree" doc:"Passes while a file system has room."`
-	OnHost        scalar         `yaml:"onHost" type:"boolean" doc:"With exec, file or diskFree: use the host's programs and files, under --host-root, and not the container's."`
+	OnHost        scalar         `yaml:"onHost" type:"boolean" doc:"With exec: run the host's program, under --host-root, and not the container's."`
 	FileAbsent    scalar         `yaml:"fileAbsent" doc:"Passes while the host has nothing at this path."`
 	Mount         mountDoc       `yaml:"mount" doc:"Passes while the host has a file system mounted at a path."`
 	Systemd       []scalar       `yaml:"systemd" doc:"Passes while all these units are active."`
@@ -126,8 +125,12 @@ func (d probeDoc) thresholds() (failures, successes int) {
 func (l *loader) probe(d checkDoc) probe.Probe {
 	l.needs("maxAge", d.MaxAge, "file", d.File)
 	l.needs("insecureSkipVerify", d.Insecure, "http", d.HTTP)
-	if d.OnHost.given() && d.Exec == nil && !d.File.given() && !d.DiskFree.Self.given() {
-		l.failf(d.OnHost.line, "onHost has no effect without exec, file or diskFree")
+	switch {
+	case !d.OnHost.given() || d.Exec != nil:
+	case l.boolean(d.OnHost) && filepath.IsAbs(cmp.Or(d.File.value, d.DiskFree.Path.value)):
+		l.warnf(d.OnHost.line, "onHost is not needed here: an absolute path is always the host's")
+	default:
+		l.failf(d.OnHost.line, "onHost has no effect without exec: an absolute path is the host's, and a relative one starts at this file")
 	}
 	var probes []probe.Probe
 	var kinds []string
@@ -156,42 +159,12 @@ func (l *loader) hostPath(field string, line config.Line, s scalar) string {
 	return filepath.Clean(s.value)
 }
 
-// probedPath returns the path that s names, which is the host's if the check has onHost.
-func (l *loader) probedPath(d checkDoc, s scalar) (path string, onHost bool) {
-	if l.boolean(d.OnHost) {
-		return l.hostPath("onHost", d.OnHost.line, s), true
-	}
-	return l.pathOf(s), false
-}
-
 // orShort returns a field, or the value that was given in place of the whole mapping.
 func orShort(field, self scalar) scalar {
 	if field.given() {
 		return field
 	}
 	return self
-}
-
-// commandLine has a space that is not inside the name of a directory.
-var commandLine = regexp.MustCompile(`^[^/]*\s|\s[-/]|\s[^/]*$`)
-
-func (l *loader) exec(d checkDoc) probe.Probe {
-	var command []string
-	for _, arg := range d.Exec {
-		command = append(command, arg.value)
-	}
-	switch {
-	case len(command) == 0 || command[0] == "":
-		l.failf(d.Self.line, "exec needs a command")
-	case len(command) == 1 && commandLine.MatchString(command[0]):
-		l.failf(d.Exec[0].line, "exec runs without a shell; write the arguments as a list, as in [sh, -c, %q]", command[0])
-	case strings.Contains(command[0], "/") && !strings.HasPrefix(command[0], "/"):
-		command[0], _ = l.probedPath(d, d.Exec[0])
-		if !strings.Contains(command[0], "/") {
-			command[0] = "./" + command[0] // or it would be looked for on PATH
-		}
-	}
-	return probe.Exec{Command: command, OnHost: l.boolean(d.OnHost)}
 }
 
 func (l *loader) http(d checkDoc) probe.Probe {
@@ -202,16 +175,15 @@ func (l *loader) http(d checkDoc) probe.Probe {
 }
 
 func (l *loader) tcp(d checkDoc) probe.Probe {
-	_, port, _ := net.SplitHostPort(d.TCP.value)
-	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
-		l.failf(d.TCP.line, "tcp: %q is not HOST:PORT", d.TCP.value)
+	host, port, _ := net.SplitHostPort(d.TCP.value)
+	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 || strings.ContainsAny(host, "@/") {
+		l.failf(d.TCP.line, "tcp: that is not HOST:PORT, such as 127.0.0.1:5432")
 	}
 	return probe.TCP{Address: d.TCP.value}
 }
 
 func (l *loader) fileProbe(d checkDoc) probe.Probe {
-	path, onHost := l.probedPath(d, d.File)
-	return probe.File{Path: path, MaxAge: l.duration(d.MaxAge, 0), OnHost: onHost}
+	return probe.File{Path: l.pathOf(d.File), MaxAge: l.duration(d.MaxAge, 0), OnHost: filepath.IsAbs(d.File.value)}
 }
 
 func (l *loader) fileAbsent(d checkDoc) probe.Probe {
@@ -225,7 +197,7 @@ func (l *loader) diskFree(d checkDoc) probe.Probe {
 		l.failf(disk.Self.line, "diskFree needs path and min or minInodes, as in {path: /var, min: 10%%}")
 		return p
 	}
-	p.Path, p.OnHost = l.probedPath(d, disk.Path)
+	p.Path, p.OnHost = l.pathOf(disk.Path), filepath.IsAbs(disk.Path.value)
 	if percent, ok := l.percent(disk.Min); ok {
 		p.Percent = percent
 	} else if disk.Min.given() {

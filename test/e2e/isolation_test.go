@@ -164,7 +164,7 @@ func TestAnEmptyConfigNameRemovesNothing(t *testing.T) {
 }
 
 func TestAGateThatCannotLiftATaintSaysWhy(t *testing.T) {
-	m := rig.Shared(t).Machine("mismatched", "checks:"+fileCheck("up", `taint: "starting:NoSchedule", gate: boot`))
+	m := rig.Shared(t).Machine("unliftable", "checks:"+fileCheck("up", `taint: "starting:NoSchedule", gate: boot`))
 	m.Create(rig.Set("taint starting:NoSchedule=true"))
 	m.Write("up", "")
 	const mismatch = "someone else set starting=true:NoSchedule, and only starting:NoSchedule is lifted"

@@ -171,6 +171,6 @@ func TestAGateThatCannotLiftATaintSaysWhy(t *testing.T) {
 	a := m.Start()
 	a.AwaitLog(mismatch)
 	m.Muster("status", "--address", a.Address).Expect(0, mismatch)
-	m.Do("plan").Expect(0, mismatch, "this machine's facts and probes, and mismatched is another")
+	m.Do("plan").Expect(0, mismatch, "this machine's facts and probes, and unliftable is another")
 	awaitOutput(m.Rig, mismatch, "why", m.Name)
 }

@@ -41,7 +41,7 @@ the agent sees. Every write is a dry run. It exits 2 if it finds a problem.`,
 			return err
 		}
 		kubeconfig := cmp.Or(f.kubeconfig, os.Getenv("KUBECONFIG"))
-		exam.Namespace = cmp.Or(f.namespace, credential.InstallOf(kubeconfig))
+		f.namespace = cmp.Or(f.namespace, credential.InstallOf(kubeconfig))
 		var findings []doctor.Finding
 		opts, err := node.open(cmd.Context(), cmd)
 		if err != nil {
@@ -64,6 +64,7 @@ the agent sees. Every write is a dry run. It exits 2 if it finds a problem.`,
 		case err != nil:
 			findings = append(findings, doctor.Finding{Check: "server", Status: doctor.Problem, Detail: err.Error(), Fix: "give --kubeconfig a working file"})
 		default:
+			exam.Install = f.search(exam.Client)
 			findings = append(exam.Cluster(cmd.Context()), findings...)
 		}
 		if err := printFindings(cmd, findings, output.json()); err != nil {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"net/url"
@@ -122,12 +121,10 @@ func (f *enrollFlags) run(cmd *cobra.Command, args []string) (err error) {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(cmd.Context(), 2*time.Minute)
-	defer cancel()
 	if f.revoke {
-		return revokeCredentials(ctx, cmd, admin, name, joining)
+		return revokeCredentials(cmd, admin, name, joining)
 	}
-	return f.issue(ctx, cmd, admin, name, joining)
+	return f.issue(cmd, admin, name, joining)
 }
 
 func (f *enrollFlags) validate() error {
@@ -148,7 +145,7 @@ func (f *enrollFlags) validate() error {
 	return nil
 }
 
-func (f *enrollFlags) issue(ctx context.Context, cmd *cobra.Command, admin enroll.Admin, name string, joining bool) error {
+func (f *enrollFlags) issue(cmd *cobra.Command, admin enroll.Admin, name string, joining bool) error {
 	cluster, err := credential.ClusterOf(admin.Config)
 	if err != nil {
 		return err
@@ -166,7 +163,7 @@ func (f *enrollFlags) issue(ctx context.Context, cmd *cobra.Command, admin enrol
 			request.Lifetime = defaultJoinTTL
 		}
 	}
-	issued, err := issue(ctx, name, request)
+	issued, err := issue(cmd.Context(), name, request)
 	if err != nil {
 		return err
 	}
@@ -180,12 +177,12 @@ func (f *enrollFlags) issue(ctx context.Context, cmd *cobra.Command, admin enrol
 	return nil
 }
 
-func revokeCredentials(ctx context.Context, cmd *cobra.Command, admin enroll.Admin, name string, joining bool) error {
+func revokeCredentials(cmd *cobra.Command, admin enroll.Admin, name string, joining bool) error {
 	end, done, absent := admin.Revoke, "Revoked %s. Its tokens stop working within seconds.\n", "%s is not enrolled.\n"
 	if joining {
 		end, done, absent = admin.RevokeJoin, "Revoked the join credentials for %q. Hosts that have joined keep their own.\n", "There is no join credential for %q.\n"
 	}
-	existed, err := end(ctx, name)
+	existed, err := end(cmd.Context(), name)
 	switch {
 	case err != nil:
 		return fmt.Errorf("revoke %s: %w", name, err)
@@ -205,9 +202,7 @@ func (f *enrollFlags) printRoster(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(cmd.Context(), 5*time.Minute)
-	defer cancel()
-	roster, err := admin.List(ctx)
+	roster, err := admin.List(cmd.Context())
 	if err != nil {
 		return err
 	}

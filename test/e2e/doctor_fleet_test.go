@@ -187,8 +187,6 @@ func TestDoctorExaminesAnInstallInAnyNamespace(t *testing.T) {
 	setStatus(`{"conditions":[{"type":"Ready","status":"True"}]}`)
 	r.Muster("doctor", "--namespace=infra").Expect(0, "ok pods infra/muster-gpu has 1 of 1 ready")
 	r.Muster("doctor", "--namespace=default").Expect(2, "problem installs there is none in the namespace default")
-	r.Node("worker").EditStatus(func(n *corev1.Node) { n.Status.NodeInfo.KubeletVersion = "" })
-	r.Muster("doctor").Expect(2, "Pending on a Node with no kubelet, which stalls a rollout")
 
 	// Someone who may not impersonate learns nothing, and is told so.
 	r.Kubectl("create", "clusterrole", "reader", "--verb=get,list", "--resource=*.*")

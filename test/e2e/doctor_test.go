@@ -18,14 +18,14 @@ func TestDoctorPassesASoundHostAndWritesNothing(t *testing.T) {
 	m.Write("root/proc/42/cmdline", "/usr/bin/kubelet\x00--v=2\x00--node-labels\x00rack=r1\x00")
 	end := m.Always("no label muster.internal/doctor", "no annotation muster.internal/doctor", "no taint muster.internal/doctor:PreferNoSchedule", "no condition muster.internal/doctor")
 	m.Do("doctor", m.Name).Expect(0, "ok server", "ok clock", "ok identity system:serviceaccount:muster-hosts:sound",
-		"ok write taints", "ok write status", "ok write budget slots", "ok policy", "ok kubelet", "ok old taints")
+		"ok write taints", "ok write status", "ok write budget slots", "ok policy", "ok kubelet")
 	end()
 }
 
 func TestDoctorGivesTheFixForEachFinding(t *testing.T) {
 	r := rig.Shared(t)
 	m := r.Machine("ailing", "inventory: {file: hosts.csv}")
-	m.Create(rig.Set(`annotation scheduler.alpha.kubernetes.io/taints=[{"key":"dedicated","value":"db","effect":"NoSchedule"}]`))
+	m.Create()
 	m.Write("root/proc/42/cmdline", "kubelet\x00--node-labels=rack=r1\x00--config=/etc/kubelet.yaml\x00")
 	m.Write("root/etc/kubelet.yaml", "registerWithTaints: [{key: new, effect: NoSchedule}]")
 	m.Write("hosts.csv", "host\nailing\nailing\n")
@@ -35,7 +35,7 @@ func TestDoctorGivesTheFixForEachFinding(t *testing.T) {
 	m.Do("doctor").Expect(2,
 		"ok write labels", "problem write taints", "muster enroll", "warning write role labels",
 		"give muster --node-labels=rack=r1", "--node-taints=new:NoSchedule",
-		"muster taint ailing dedicated=db:NoSchedule && kubectl annotate", "problem source inventory")
+		"problem source inventory")
 }
 
 func TestDoctorNoticesAnOldServerAndASkewedClock(t *testing.T) {

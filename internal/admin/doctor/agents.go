@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/muster/muster/internal/admin/fleet"
 	"github.com/muster/muster/internal/cluster/report"
 )
 
@@ -18,20 +19,14 @@ type agent struct {
 }
 
 func (e Exam) reports(ctx context.Context, namespaces []string, nodes []*corev1.Node) (all []agent, err error) {
-	var only string
-	if len(nodes) == 1 {
-		only = nodes[0].Name
-	}
 	for _, namespace := range namespaces {
-		byNode, err := report.List(ctx, e.Client.Leases(namespace), only)
+		byNode, err := fleet.ReadReports(ctx, e.Client, namespace, nodes)
 		if err != nil {
 			return all, err
 		}
 		for _, node := range nodes {
-			for _, stored := range byNode[node.Name] {
-				if stored.NodeUID == node.UID { // or else it is about to be collected
-					all = append(all, agent{stored, node, namespace})
-				}
+			for _, stored := range byNode.Of(node) {
+				all = append(all, agent{stored, node, namespace})
 			}
 		}
 	}
@@ -49,7 +44,7 @@ func agents(all []agent, now time.Time) []Finding {
 		switch {
 		case a.Stale(now):
 			t.add(a.Node, Finding{"agents", Warning, fmt.Sprintf("%s has not reported for over %.0f minutes, so its keys may be out of date", who, report.StaleAfter.Minutes()),
-				"start it, or check its log; if it is gone for good, run `muster cleanup` with its --instance, and --namespace=" + a.namespace})
+				"start it, or check its log; if it is gone for good, run `muster cleanup` with its --instance"})
 		case a.ConfigError != "":
 			t.add(a.Node, Finding{"agents", Warning, who + " keeps an earlier config: " + a.ConfigError, "correct it, and check with `muster validate`"})
 		case a.Error != "":

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,31 +34,22 @@ func (e Exam) confinement(ctx context.Context, user authenticationv1.UserInfo, f
 	case strings.HasPrefix(user.Username, kubeletUser):
 		return []Finding{{"policy", OK, "not needed for a kubelet's credentials", ""}}
 	case confined && apierrors.IsForbidden(found.err):
-		return []Finding{verdict("these credentials", e.trespass(ctx, e.Client, own, found.namespaces))}
+		return []Finding{verdict("these credentials", e.tryForbiddenWrites(ctx, e.Client, own, found.namespaces))}
 	case found.err != nil:
 		findings = append(findings, Finding{"installs", Warning, "some may be missed: " + found.err.Error(), useAdmins})
-	case found.nothing && e.Namespace != "" && e.Namespace != budget.DefaultNamespace:
-		return []Finding{{"installs", Problem, "there is none in the namespace " + e.Namespace, "leave --namespace out, to examine all"}}
+	case found.accounts == nil && e.Install.Namespace != "":
+		return []Finding{{"installs", Problem, "there is none in the namespace " + e.Install.Namespace, "leave -n out, to examine all"}}
+	case found.accounts == nil:
+		return []Finding{{"policy", Problem, "no agent has any rights", installManifests}}
 	}
-
-	var proofs []Finding
 	for _, a := range found.accounts {
-		agent, err := e.impersonate(a)
-		if err == nil {
-			err = enroll.AwaitProof(ctx, func() error { return e.trespass(ctx, agent, madeUpNode, found.namespaces) }, enroll.ErrUnconfined)
-		}
-		if a.hosts() && errors.Is(err, enroll.ErrNoRights) {
-			continue // an install need not have hosts
-		}
-		proofs = append(proofs, verdict(a.String(), err))
+		err := e.prove(ctx, a, func(agent *kube.Client) error { return e.tryForbiddenWrites(ctx, agent, madeUpNode, found.namespaces) })
+		findings = append(findings, verdict(a.String(), err))
 		if a.hosts() && err == nil {
-			proofs = append(proofs, e.joining(ctx, a.namespace)...)
+			findings = append(findings, e.joining(ctx, a.namespace)...)
 		}
 	}
-	if proofs == nil {
-		proofs = []Finding{{"policy", Problem, "no agent has any rights", installManifests}}
-	}
-	return append(findings, proofs...)
+	return findings
 }
 
 const useAdmins = "run `muster doctor` with an admin's credentials"
@@ -74,25 +66,26 @@ func verdict(who string, err error) Finding {
 	return Finding{"policy", Warning, "cannot tell for " + who + ": " + err.Error(), useAdmins}
 }
 
-// impersonate returns a client that is the agent of madeUpNode.
-func (e Exam) impersonate(a account) (*kube.Client, error) {
+// prove runs a proof as the agent of madeUpNode.
+func (e Exam) prove(ctx context.Context, a account, proof func(agent *kube.Client) error) error {
 	config := rest.CopyConfig(e.Config)
-	config.Impersonate = rest.ImpersonationConfig{UserName: "system:serviceaccount:" + a.namespace + ":" + madeUpNode}
+	config.Impersonate = rest.ImpersonationConfig{UserName: "system:serviceaccount:" + a.namespace + ":" + cmp.Or(a.name, madeUpNode)}
 	if !a.hosts() {
-		config.Impersonate = rest.ImpersonationConfig{
-			UserName: "system:serviceaccount:" + a.namespace + ":" + a.name,
-			Extra:    map[string][]string{podNameExtra: {madeUpNode}, nodeNameExtra: {madeUpNode}},
-		}
+		config.Impersonate.Extra = map[string][]string{podNameExtra: {madeUpNode}, nodeNameExtra: {madeUpNode}}
 	}
-	return kube.New(config)
-}
-
-// trespass has the agent of own try what it must not do. It returns nil if a
-// policy refused some of that, and nothing was allowed.
-func (e Exam) trespass(ctx context.Context, agent *kube.Client, own string, namespaces []string) error {
-	if _, err := agent.Identity(ctx); apierrors.IsForbidden(err) && agent != e.Client {
+	agent, err := kube.New(config)
+	if err != nil {
+		return err
+	}
+	if _, err := agent.Identity(ctx); apierrors.IsForbidden(err) {
 		return err // we may not impersonate, which says nothing of the agent's rights
 	}
+	return enroll.AwaitProof(ctx, func() error { return proof(agent) }, enroll.ErrUnconfined)
+}
+
+// tryForbiddenWrites has the agent of own try what it must not do. It returns nil if a
+// policy refused some of that, and nothing was allowed.
+func (e Exam) tryForbiddenWrites(ctx context.Context, agent *kube.Client, own string, namespaces []string) error {
 	nodes, err := e.Client.Nodes().List(ctx, metav1.ListOptions{Limit: 2})
 	if err != nil {
 		return err
@@ -144,11 +137,8 @@ func judge(answers []error) error {
 
 // joining proves the policies of manifests/join, if that is installed for these hosts.
 func (e Exam) joining(ctx context.Context, hosts string) []Finding {
-	holder, err := e.impersonate(account{namespace: credential.JoinNamespace(hosts)})
-	if err == nil {
-		admin := enroll.Admin{Client: e.Client, Config: e.Config, Namespace: hosts}
-		err = enroll.AwaitProof(ctx, func() error { return admin.ProveJoin(ctx, holder) }, enroll.ErrUnconfined)
-	}
+	admin := enroll.Admin{Client: e.Client, Namespace: hosts}
+	err := e.prove(ctx, account{namespace: credential.JoinNamespace(hosts)}, func(holder *kube.Client) error { return admin.ProveJoin(ctx, holder) })
 	if errors.Is(err, enroll.ErrNoRights) {
 		return nil
 	}

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/internal/admin/install"
 	"github.com/muster/muster/internal/cluster/budget"
@@ -22,8 +22,6 @@ type installs struct {
 	accounts   []account
 	// namespaces have slots and reports. There is at least one.
 	namespaces []string
-	// nothing is set if accounts and namespaces have only the defaults.
-	nothing bool
 	// err is why the search is incomplete.
 	err error
 }
@@ -40,57 +38,49 @@ func (a account) String() string {
 	return "the pods of " + a.namespace + "/" + a.name
 }
 
-// discover follows the grant, as the policy does. The DaemonSets lead to agents
-// whose roles are older than its verb.
+// discover follows the grant, as the policy does. It also follows the DaemonSets,
+// since a role of the user's own may lack the grant's verb, and so be unconfined.
 func (e Exam) discover(ctx context.Context, user authenticationv1.UserInfo) (found installs) {
+	grants, grantsErr := install.Grants(ctx, e.Client)
 	path := "/apis/apps/v1/daemonsets"
-	if e.Namespace != "" {
-		path = "/apis/apps/v1/namespaces/" + e.Namespace + "/daemonsets"
+	if e.Install.Namespace != "" {
+		path = "/apis/apps/v1/namespaces/" + e.Install.Namespace + "/daemonsets"
 	}
-	var setsErr error
-	found.daemonSets, setsErr = kube.ListJSON[daemonSet](ctx, e.Client, path, metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=muster"})
-	found.accounts, found.err = e.grantees(ctx)
-	found.err = cmp.Or(found.err, setsErr)
-	for _, set := range found.daemonSets {
-		found.accounts = append(found.accounts, account{set.Namespace, cmp.Or(set.Spec.Template.Spec.ServiceAccountName, "default")})
-	}
-
-	found.nothing = len(found.accounts) == 0
-	fallback := budget.DefaultNamespace
-	if namespace, _, ok := credential.SplitAccount(user.Username); ok && apierrors.IsForbidden(found.err) && len(user.Extra[podNameExtra]) > 0 {
-		fallback = namespace
-	}
-	fallback = cmp.Or(e.Namespace, fallback)
+	found.daemonSets, found.err = kube.ListJSON[daemonSet](ctx, e.Client, path, metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=muster"})
+	found.err = cmp.Or(grantsErr, found.err)
+	found.accounts = accountsOf(grants, found.daemonSets, e.Install.Namespace)
 	for _, a := range found.accounts {
 		if !a.hosts() && !slices.Contains(found.namespaces, a.namespace) {
 			found.namespaces = append(found.namespaces, a.namespace)
 		}
 	}
-	if len(found.namespaces) == 0 {
-		found.namespaces = []string{fallback}
+	if found.namespaces != nil {
+		return found
 	}
-	if !slices.ContainsFunc(found.accounts, account.hosts) {
-		found.accounts = append(found.accounts, account{namespace: credential.HostsNamespace})
+	if namespace, _, _ := credential.SplitAccount(user.Username); user.Extra[podNameExtra] != nil {
+		e.Install.Namespace = cmp.Or(e.Install.Namespace, namespace)
 	}
-	slices.SortFunc(found.accounts, func(a, b account) int { return strings.Compare(a.String(), b.String()) })
-	found.accounts = slices.Compact(found.accounts)
+	one, err := e.Install.Find(ctx)
+	found.namespaces, found.err = []string{cmp.Or(one.Namespace, budget.DefaultNamespace)}, cmp.Or(err, found.err)
 	return found
 }
 
-// grantees returns those who have an agent's ClusterRole.
-func (e Exam) grantees(ctx context.Context) (accounts []account, err error) {
-	grants, err := install.Grants(ctx, e.Client)
+// accountsOf returns the agents' accounts in order, of one install if a namespace is given.
+func accountsOf(grants []install.Grant, sets []daemonSet, namespace string) (accounts []account) {
 	for _, grant := range grants {
-		var bound []account
+		if namespace != "" && !slices.ContainsFunc(grant.Accounts, func(a types.NamespacedName) bool { return a.Namespace == namespace }) {
+			continue
+		}
 		for _, a := range grant.Accounts {
-			bound = append(bound, account{a.Namespace, a.Name})
+			accounts = append(accounts, account{a.Namespace, a.Name})
 		}
-		for _, namespace := range grant.Hosts {
-			bound = append(bound, account{namespace: namespace})
-		}
-		if e.Namespace == "" || slices.ContainsFunc(bound, func(a account) bool { return a.namespace == e.Namespace }) {
-			accounts = append(accounts, bound...)
+		for _, hosts := range grant.Hosts {
+			accounts = append(accounts, account{namespace: hosts})
 		}
 	}
-	return accounts, err
+	for _, set := range sets {
+		accounts = append(accounts, account{set.Namespace, cmp.Or(set.Spec.Template.Spec.ServiceAccountName, "default")})
+	}
+	slices.SortFunc(accounts, func(a, b account) int { return strings.Compare(a.String(), b.String()) })
+	return slices.Compact(accounts)
 }

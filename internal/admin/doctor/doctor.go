@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/muster/muster/internal/admin/fleet"
+	"github.com/muster/muster/internal/admin/install"
 	"github.com/muster/muster/internal/cluster/credential"
 	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/internal/model/config"
@@ -60,9 +61,8 @@ type Exam struct {
 	Name, HostRoot string
 	Checks         []config.Check
 	Nodes          fleet.Selection
-	// Namespace is that of the install to examine. If it is empty, all that can
-	// be found are examined.
-	Namespace string
+	// Install has Client too. Unless it names one install, all are examined.
+	Install install.Search
 }
 
 // Cluster checks everything that needs the API server.
@@ -91,11 +91,11 @@ func (e Exam) Cluster(ctx context.Context) []Finding {
 	findings = append(findings, e.writes(ctx, name, subject, found.namespaces[0])...)
 	findings = append(findings, e.confinement(ctx, user, found)...)
 	for _, set := range found.daemonSets {
-		findings = append(findings, e.pods(ctx, set, nodes)...)
+		findings = append(findings, e.pods(ctx, set)...)
 	}
 	reports, err := e.reports(ctx, found.namespaces, nodes)
 	if err != nil && !strings.HasPrefix(user.Username, kubeletUser) {
-		findings = append(findings, Finding{"agents", Warning, "cannot tell: " + err.Error(), "give the install's --namespace, and credentials that may list its Leases"})
+		findings = append(findings, Finding{"agents", Warning, "cannot tell: " + err.Error(), "use credentials that may list the install's Leases"})
 	}
 	findings = append(findings, agents(reports, now)...)
 
@@ -107,16 +107,14 @@ func (e Exam) Cluster(ctx context.Context) []Finding {
 	if node := named(nodes, e.Name); node != nil {
 		findings = append(findings, kubeletFlags(e.HostRoot, node, taints)...)
 	}
-	return append(findings, deadTaints(nodes)...)
+	return findings
 }
 
-// named finds a Node among some that are in name order.
 func named(nodes []*corev1.Node, name string) *corev1.Node {
-	i, found := slices.BinarySearchFunc(nodes, name, func(n *corev1.Node, name string) int { return strings.Compare(n.Name, name) })
-	if !found {
-		return nil
+	if i := slices.IndexFunc(nodes, func(n *corev1.Node) bool { return n.Name == name }); i >= 0 {
+		return nodes[i]
 	}
-	return nodes[i]
+	return nil
 }
 
 // server returns the server's time, or the zero one if nothing more can be asked of it.

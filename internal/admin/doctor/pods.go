@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/cluster/kube"
-	"github.com/muster/muster/pkg/register"
 )
 
 // A daemonSet has the fields that we need of one.
@@ -49,7 +48,7 @@ func (p pod) node() string {
 }
 
 // pods checks that a DaemonSet has a ready pod wherever it wants one.
-func (e Exam) pods(ctx context.Context, set daemonSet, nodes []*corev1.Node) []Finding {
+func (e Exam) pods(ctx context.Context, set daemonSet) []Finding {
 	name := set.Namespace + "/" + set.Name
 	pods, err := kube.ListJSON[pod](ctx, e.Client, "/api/v1/namespaces/"+set.Namespace+"/pods",
 		metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(set.Spec.Selector)})
@@ -61,7 +60,7 @@ func (e Exam) pods(ctx context.Context, set daemonSet, nodes []*corev1.Node) []F
 	})
 	var unready tally
 	for _, p := range pods {
-		if f := p.examine(set, named(nodes, p.node())); f.Status != OK {
+		if f := p.examine(set); f.Status != OK {
 			unready.add(p.node(), f)
 		}
 	}
@@ -75,14 +74,10 @@ func (e Exam) pods(ctx context.Context, set daemonSet, nodes []*corev1.Node) []F
 	return findings
 }
 
-// examine says why a pod is not ready. node is nil if it was not selected.
-func (p pod) examine(set daemonSet, node *corev1.Node) Finding {
+// examine says why a pod is not ready.
+func (p pod) examine(set daemonSet) Finding {
 	is := "the pod of " + set.Namespace + "/" + set.Name + " is "
 	describe := "see `kubectl -n " + set.Namespace + " describe pod`, and its log"
-	if node != nil && !register.KubeletReported(node) {
-		return Finding{"pods", Problem, is + "Pending on a Node with no kubelet, which stalls a rollout",
-			"give the DaemonSet today's affinity, and the Node the label " + register.StandaloneLabel + "=true"}
-	}
 	for _, c := range p.Status.Conditions {
 		switch {
 		case c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue:

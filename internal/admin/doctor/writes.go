@@ -24,8 +24,6 @@ var dryRun = []string{metav1.DryRunAll}
 // writes tries each kind of write that an agent makes. An access review would
 // not do: it allows what admission then refuses.
 func (e Exam) writes(ctx context.Context, name string, node *corev1.Node, namespace string) (findings []Finding) {
-	ctx, cancel := context.WithTimeout(ctx, 3*requestTimeout)
-	defer cancel()
 	report := func(what string, ifRefused Status, err error) {
 		f := Finding{Check: "write " + what, Status: OK, Detail: "allowed on " + name}
 		if err != nil {

@@ -58,8 +58,6 @@ func (a Admin) Retire(ctx context.Context, hosts []string, r Retirement) []Retir
 		for i := range results {
 			if result := &results[i]; result.Error == "" {
 				group.Go(func() error {
-					ctx, cancel := context.WithTimeout(ctx, time.Minute)
-					defer cancel()
 					if err := step(ctx, result, r); err != nil {
 						result.Error = err.Error()
 					}

@@ -25,7 +25,7 @@ func newDoctor() *cobra.Command {
 		Use:   "doctor [NODE...]",
 		Short: "Check an installation, and say how to fix it",
 		Long: `Check the cluster, what these credentials may write, that each agent is confined
-to its Node, the DaemonSet's pods, the agents' reports and gates, and this
+to its Node, the DaemonSet's pods, the agents, their checks and gates, and this
 machine's sources and kubelet. An admin's credentials find every install, and
 impersonate its agents. Run it on a node with the agent's credentials to see what
 the agent sees. Every write is a dry run. It exits 2 if it finds a problem.`,

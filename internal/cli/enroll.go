@@ -66,7 +66,7 @@ type enrollFlags struct {
 	hostsFlags
 	output, server, proxy, join string
 	ttl                         time.Duration
-	revoke, list                bool
+	revoke, rejoin, list        bool
 }
 
 func newEnroll() *cobra.Command {
@@ -83,7 +83,7 @@ Each trades it for its own with "muster run --join". It needs manifests/join.`,
 		Example: `  muster enroll db-07 --output db-07.kubeconfig
   muster enroll db-07 --revoke
   muster enroll --join web- --ttl 48h --output join.kubeconfig
-  muster enroll --join web- --revoke
+  muster enroll --rejoin web-07
   muster enroll --list`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -97,7 +97,11 @@ Each trades it for its own with "muster run --join". It needs manifests/join.`,
 	flags.DurationVar(&f.ttl, "ttl", credential.DefaultLifetime, "each token's life, in hours as in 720h; a host may be off for two thirds of it. With --join it is 24h unless given")
 	flags.BoolVar(&f.revoke, "revoke", false, "end the host's credentials, or the prefix's join credentials")
 	flags.StringVar(&f.join, "join", "", "make a join credential for the names that start with `prefix`")
+	flags.BoolVar(&f.rejoin, "rejoin", false, "end a reinstalled host's credentials, and let it join once more with its Node kept")
 	flags.BoolVar(&f.list, "list", false, "list the hosts that have credentials, and the state of their Nodes")
+	for _, other := range []string{"output", "server", "proxy-url", "ttl", "revoke", "join", "list"} {
+		cmd.MarkFlagsMutuallyExclusive("rejoin", other)
+	}
 	return cmd
 }
 
@@ -123,6 +127,13 @@ func (f *enrollFlags) run(cmd *cobra.Command, args []string) (err error) {
 	}
 	if f.revoke {
 		return revokeCredentials(cmd, admin, name, joining)
+	}
+	if f.rejoin {
+		if err := admin.Rejoin(cmd.Context(), name, announceWait(cmd)); err != nil {
+			return err
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "The next host to join as %s gets its Node. To take that back, run `muster enroll %[1]s --revoke`.\n", name)
+		return nil
 	}
 	return f.issue(cmd, admin, name, joining)
 }

@@ -44,10 +44,14 @@ host has a kubelet, drain the Node first.`,
 		if err != nil {
 			return err
 		}
-		retirement.OnWait = func() { cmd.PrintErrf("Waiting %v for the tokens to stop working.\n", enroll.RevocationLag) }
+		retirement.OnWait = announceWait(cmd)
 		return printRetired(cmd, admin.Retire(cmd.Context(), slices.Compact(hosts), retirement), retirement.DryRun, output.json())
 	}
 	return cmd
+}
+
+func announceWait(cmd *cobra.Command) func() {
+	return func() { cmd.PrintErrf("Waiting %v for the tokens to stop working.\n", enroll.RevocationLag) }
 }
 
 func printRetired(cmd *cobra.Command, results []enroll.Retired, dryRun, asJSON bool) error {

@@ -1,5 +1,6 @@
 # A host joins in three requests. It creates its ServiceAccount with a secret claim,
 # shows that claim to get a token, and then marks the claim as spent.
+# After `muster enroll --rejoin` the account is there, and open to the first claim.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: muster-join}
@@ -23,6 +24,9 @@ spec:
       expression: dyn(object)
     - name: annotations
       expression: variables.new.metadata.?annotations.orValue({})
+    - name: claims
+      expression: >-
+        request.operation == 'CREATE' || oldObject.metadata.?annotations[?'muster.internal/rejoin'].hasValue()
   validations:
     - expression: >-
         variables.account.matches('.join$') && !has(variables.new.metadata.generateName) &&
@@ -34,12 +38,12 @@ spec:
       message: a join credential must label its requests muster.internal/joined=true, and nothing else
       reason: Forbidden
     - expression: >-
-        request.operation != 'CREATE' ||
+        !variables.claims ||
         size(variables.annotations) == 1 && size(variables.annotations[?'muster.internal/claim'].orValue('')) >= 26
       message: a join credential must show a claim, and no other annotation
       reason: Forbidden
     - expression: >-
-        request.operation != 'UPDATE' || oldObject.metadata.?annotations[?'muster.internal/claim'].hasValue() &&
+        variables.claims || oldObject.metadata.?annotations[?'muster.internal/claim'].hasValue() &&
         variables.annotations == {'muster.internal/spent-claim': oldObject.metadata.annotations['muster.internal/claim']}
       message: a join credential may change an account only to spend the claim that it was made with
       reason: Forbidden

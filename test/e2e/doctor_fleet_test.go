@@ -54,14 +54,14 @@ func TestDoctorFindsAGateThatTheKubeletDidNotRegisterWith(t *testing.T) {
 	m.Create()
 	m.Use(podCredentials(r, m.Name))
 	m.Write("root/proc/42/cmdline", "kubelet\x00--v=2\x00")
-	m.Do("doctor", m.Name).Expect(0, "ok policy confines these credentials", "warning gates the kubelet does not register with starting:NoSchedule")
+	m.Do("doctor", m.Name).Expect(0, "ok policy confines these credentials", "warning new Nodes ungated: gate start protects a new Node only if an admission policy adds starting:NoSchedule")
 	m.Write("root/proc/42/cmdline", "kubelet\x00--config=/unreadable\x00")
 	m.Do("doctor", m.Name).Expect(0, "ok kubelet")
 	m.Write("root/proc/42/cmdline", "kubelet\x00--register-with-taints=starting:NoSchedule\x00")
-	m.Do("doctor", m.Name).Expect(0, "ok kubelet")
+	m.Do("doctor", m.Name).Expect(0, "ok kubelet", "ok new Nodes")
 
 	m.Start("--register-node=false")
-	awaitDoctor(r, []string{m.Name}, "warning gates ungated: gate start has not opened, and the Node takes pods", "--register-with-taints")
+	awaitDoctor(r, []string{m.Name}, "warning gates ungated: gate start has not opened, and the Node takes pods", "which no admission policy adds", "--register-with-taints")
 }
 
 func TestDoctorFindsAnAgentThatHasStopped(t *testing.T) {
@@ -145,6 +145,7 @@ func TestDoctorExaminesAnInstallInAnyNamespace(t *testing.T) {
 	t.Parallel()
 	r := rig.Private(t)
 	r.AdmitLikeGKE()
+	r.Muster("doctor").Expect(2, "problem agents no agent runs for the install in muster")
 	r.Kubectl("delete", "clusterrolebinding", "muster", "muster-hosts")
 	overlay := r.Overlay("")
 	rig.Must(t, os.WriteFile(filepath.Join(overlay, "kustomization.yaml"),

@@ -147,6 +147,37 @@ func TestJoiningTakesOverNoHost(t *testing.T) {
 	joined.Has("no label intruder")
 }
 
+func TestReinstalledHostRejoinsOnceAndKeepsItsNode(t *testing.T) {
+	r := joinable(t)
+	join := invite(r, "again-")
+	before := newcomer(r, "again-1", "labels: {a: b}")
+	before.Do("run", "--once", "--join", join).Expect(0)
+	before.Edit(rig.Set("annotation example.com/note=kept"))
+	uid := before.Get().UID
+
+	after := newcomer(r, before.Name, "labels: {c: d}")
+	after.Do("run", "--once", "--join", join).Expect(1, "muster enroll --rejoin again-1")
+	r.Muster("enroll", "--rejoin", "again-misspelt").Expect(1, "no host or Node")
+	r.Muster("enroll", "--rejoin", after.Name, "--revoke").Expect(1, "rejoin")
+	r.Muster("enroll", "--rejoin", after.Name).Expect(0, "Waiting", "The next host to join as again-1")
+	r.Muster("enroll", "--list").Expect(0, "again-1 rejoining")
+	rig.Must(t, refusal(tryLabel(r, credentialsIn(t, before.Path("kubeconfig")), before.Name), "Unauthorized"))
+
+	// A reinstall outlasts the heartbeat, which would make this another live machine's name.
+	r.Kubectl("-n", "kube-node-lease", "patch", "lease", after.Name, "--type=merge", "-p", `{"spec":{"renewTime":"2020-01-01T00:00:00.000000Z"}}`)
+	after.Do("run", "--once", "--join", join).Expect(0)
+	after.Has("label c=d", "no label a", "annotation example.com/note=kept")
+	equal(t, "the Node's UID", after.Get().UID, uid)
+	r.Muster("enroll", "--list").Expect(0, "again-1 joined")
+	newcomer(r, after.Name, "").Do("run", "--once", "--join", join).Expect(1, "another host has joined")
+
+	// Enrolling the host by hand takes the offer back.
+	byHand := r.Node("again-2").Create()
+	r.Muster("enroll", "--rejoin", byHand.Name).Expect(0)
+	r.Muster("enroll", byHand.Name, "-o", after.Path("by-hand")).Expect(0)
+	newcomer(r, byHand.Name, "").Do("run", "--once", "--join", join).Expect(1, "was enrolled under this name")
+}
+
 func TestJoinCredentialCanDoNothingElse(t *testing.T) {
 	r, ctx := joinable(t), t.Context()
 	join := invite(r, "only-")

@@ -3,12 +3,14 @@ package doctor
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster/muster/internal/admin/fleet"
 	"github.com/muster/muster/internal/cluster/report"
+	"github.com/muster/muster/internal/model/check"
 )
 
 // An agent is one that has reported on a selected Node.
@@ -31,6 +33,60 @@ func (e Exam) reports(ctx context.Context, namespaces []string, nodes []*corev1.
 		}
 	}
 	return all, nil
+}
+
+// absent finds the installs in which no agent runs. Unless every Node was examined,
+// they may well run elsewhere.
+func absent(found installs, all []agent, wholeFleet bool, now time.Time) (findings []Finding) {
+	if !wholeFleet {
+		if len(all) > 0 {
+			return nil
+		}
+		return []Finding{{"agents", Warning, "none has reported on the Nodes examined", "start one, or check its log"}}
+	}
+	for _, namespace := range found.namespaces {
+		switch {
+		case slices.ContainsFunc(all, func(a agent) bool { return a.namespace == namespace && !a.Stale(now) }):
+		case slices.ContainsFunc(found.daemonSets, func(set daemonSet) bool { return set.Namespace == namespace }):
+			findings = append(findings, Finding{"agents", Warning, "none is reporting in " + namespace, "if its pods are ready, check their logs"})
+		default:
+			findings = append(findings, Finding{"agents", Problem, "no agent runs for the install in " + namespace + ": it has no DaemonSet, and no host reports",
+				"install the chart or `kubectl apply -k manifests`, or start muster on a host from `muster enroll`"})
+		}
+	}
+	return findings
+}
+
+// unknownChecks finds those that cannot look, and so would miss a fault. One that
+// is unknown wherever it applies was never given what it needs.
+func unknownChecks(all []agent, now time.Time) (findings []Finding) {
+	type key struct{ namespace, check string }
+	var order []key
+	blind, works, why := map[key][]string{}, map[key]bool{}, map[key]string{}
+	for _, a := range all {
+		for _, status := range a.Checks {
+			k := key{a.namespace, status.Name}
+			switch {
+			case a.Stale(now):
+			case status.State == check.Passing || status.State == check.Failing:
+				works[k] = true
+			case status.State == check.Unknown:
+				if blind[k] == nil {
+					order, why[k] = append(order, k), status.Message
+				}
+				blind[k] = append(blind[k], a.Node)
+			}
+		}
+	}
+	for _, k := range order {
+		f := Finding{"checks", Warning, someOf(blind[k]) + ": " + k.check + " is unknown, so it would miss a fault: " + why[k],
+			"give the agent the program or the host access that it needs, or limit the check with when"}
+		if !works[k] {
+			f.Status = Problem
+		}
+		findings = append(findings, f)
+	}
+	return findings
 }
 
 // agents finds those that have stopped, or say that they are in trouble.

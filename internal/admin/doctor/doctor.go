@@ -94,20 +94,17 @@ func (e Exam) Cluster(ctx context.Context) []Finding {
 		findings = append(findings, e.pods(ctx, set)...)
 	}
 	reports, err := e.reports(ctx, found.namespaces, nodes)
-	if err != nil && !strings.HasPrefix(user.Username, kubeletUser) {
+	taints := e.checkTaints(nodes, reports)
+	if err == nil {
+		wholeFleet := !confined && len(e.Nodes.Names) == 0 && e.Nodes.Selector == ""
+		findings = slices.Concat(findings, absent(found, reports, wholeFleet, now), stranded(found.daemonSets, nodes, taints, now))
+	} else if !strings.HasPrefix(user.Username, kubeletUser) {
 		findings = append(findings, Finding{"agents", Warning, "cannot tell: " + err.Error(), "use credentials that may list the install's Leases"})
 	}
-	findings = append(findings, agents(reports, now)...)
-
-	taints := e.checkTaints(nodes, reports)
-	findings = append(findings, gates(taints)...)
-	findings = append(findings, e.clusterAutoscaler(ctx, taints)...)
-	findings = append(findings, e.karpenter(ctx, taints)...)
-	findings = append(findings, e.kubeadm(ctx, nodes)...)
-	if node := named(nodes, e.Name); node != nil {
-		findings = append(findings, kubeletFlags(e.HostRoot, node, taints)...)
-	}
-	return findings
+	arrives := arrival{e.admitted(ctx, taints), e.nodePools(ctx), readKubelet(e.HostRoot, named(nodes, e.Name))}
+	return slices.Concat(findings,
+		agents(reports, now), unknownChecks(reports, now), gates(taints), arrives.newNodes(taints),
+		e.clusterAutoscaler(ctx, taints), karpenter(arrives.pools, taints), e.kubeadm(ctx, nodes), arrives.kubelet.findings(taints))
 }
 
 func named(nodes []*corev1.Node, name string) *corev1.Node {

@@ -10,13 +10,13 @@ import (
 	"github.com/muster/muster/pkg/taint"
 )
 
-const registerTaint = "give the kubelets of new Nodes the gate's taint in --register-with-taints"
-
 // A checkTaint is the taint that one check drives on one Node.
 type checkTaint struct {
-	node  *corev1.Node
-	check string
-	taint corev1.Taint
+	node *corev1.Node
+	// namespace is the install's, or empty if the check is only in this machine's config.
+	namespace string
+	check     string
+	taint     corev1.Taint
 	// hasValue is false if only the taint's key and effect are known.
 	hasValue bool
 	gate     bool
@@ -35,7 +35,7 @@ func (e Exam) checkTaints(nodes []*corev1.Node, reports []agent) (all []checkTai
 				continue // it has none
 			}
 			c := checkTaint{
-				node: a.node, check: status.Name, taint: t,
+				node: a.node, namespace: a.namespace, check: status.Name, taint: t,
 				gate: status.Gate != "", unprotected: status.Gate == plan.GateNew, inPod: a.Instance == "" && !a.Standalone,
 			}
 			for _, change := range a.Keys {
@@ -53,7 +53,7 @@ func (e Exam) checkTaints(nodes []*corev1.Node, reports []agent) (all []checkTai
 		}
 		c := checkTaint{node: node, check: check.Name, taint: *check.Taint, hasValue: true, gate: check.Gate != "", inPod: e.Credential == nil}
 		if i := slices.IndexFunc(all, func(other checkTaint) bool { return other.node == node && other.check == c.check }); i >= 0 {
-			c.unprotected = all[i].unprotected
+			c.unprotected, c.namespace = all[i].unprotected, all[i].namespace
 			all[i] = c
 		} else {
 			all = append(all, c)
@@ -70,7 +70,7 @@ func gates(all []checkTaint) []Finding {
 			continue
 		}
 		if c.unprotected {
-			t.add(c.node.Name, Finding{"gates", Warning, fmt.Sprintf("gate %s has not opened, and the Node takes pods, since it came without %s", c.check, c.taint.ToString()), registerTaint})
+			t.add(c.node.Name, Finding{"gates", Warning, fmt.Sprintf("gate %s has not opened, and the Node takes pods, since it came without %s", c.check, c.taint.ToString()), gateNewNodes})
 		}
 		for _, have := range c.node.Spec.Taints {
 			if have.Key != c.taint.Key {
@@ -81,7 +81,7 @@ func gates(all []checkTaint) []Finding {
 				continue
 			}
 			f := Finding{"gates", Problem, fmt.Sprintf("the Node has %s, and gate %s lifts only %s", have.ToString(), c.check, c.taint.ToString()),
-				"spell the taint alike in the gate and in the kubelet's --register-with-taints"}
+				"spell the taint alike in the gate and in what adds it, such as the kubelet's --register-with-taints"}
 			if !sameEffect {
 				f.Status = Warning // it may be meant as another taint
 			}

@@ -35,69 +35,77 @@ func Sources(set facts.Set) (findings []Finding) {
 	return findings
 }
 
-// kubeletFlags compares a running kubelet's labels and taints with its Node. A
-// kubelet applies them only to a Node that it creates.
-func kubeletFlags(root string, node *corev1.Node, checks []checkTaint) (findings []Finding) {
+// A kubelet is the one that runs on this machine.
+type kubelet struct {
+	// node is nil if there is none, or its Node is not examined.
+	node *corev1.Node
+	// labels and taints are those that it registers with.
+	labels []string
+	taints []corev1.Taint
+	// allTaints is false if it may have more, in files that were not read.
+	allTaints bool
+	err       error
+}
+
+func readKubelet(root string, node *corev1.Node) kubelet {
 	args := kubeletArgs(root)
-	if args == nil {
-		return nil
+	if args == nil || node == nil {
+		return kubelet{}
 	}
 	flags := pflag.NewFlagSet("kubelet", pflag.ContinueOnError)
 	flags.ParseErrorsAllowlist.UnknownFlags = true
-	labels, taints := flags.StringSlice("node-labels", nil, ""), flags.StringSlice("register-with-taints", nil, "")
+	labels, specs := flags.StringSlice("node-labels", nil, ""), flags.StringSlice("register-with-taints", nil, "")
 	config := flags.String("config", "", "")
 	flags.String("config-dir", "", "")
 	if err := flags.Parse(args); err != nil {
-		return []Finding{{"kubelet", Warning, "cannot read its flags: " + err.Error(), "compare its --node-labels and --register-with-taints with the Node"}}
+		return kubelet{node: node, err: err}
 	}
-	known := !flags.Changed("config-dir") // its files may have taints too
-	if *config != "" && len(*taints) == 0 {
+	k := kubelet{node: node, labels: *labels, allTaints: !flags.Changed("config-dir")}
+	for _, spec := range *specs {
+		if t, err := taint.Parse(spec); err == nil {
+			k.taints = append(k.taints, t)
+		}
+	}
+	if *config != "" && len(*specs) == 0 {
 		var err error
-		*taints, err = configuredTaints(filepath.Join(root, *config))
-		known = known && err == nil
+		k.taints, err = configuredTaints(filepath.Join(root, *config))
+		k.allTaints = k.allTaints && err == nil
 	}
-	gates := slices.DeleteFunc(slices.Clone(checks), func(c checkTaint) bool { return c.node != node || !c.gate })
-	if known {
-		findings = unregisteredGates(gates, *taints)
-	}
+	return k
+}
 
-	ignored := slices.DeleteFunc(*labels, func(label string) bool {
+// findings compares the kubelet's labels and taints with its Node. It applies
+// them only to a Node that it creates.
+func (k kubelet) findings(checks []checkTaint) (findings []Finding) {
+	if k.node == nil {
+		return nil
+	}
+	if k.err != nil {
+		return []Finding{{"kubelet", Warning, "cannot read its flags: " + k.err.Error(), "compare its --node-labels and --register-with-taints with the Node"}}
+	}
+	var labels, taints []string
+	for _, label := range k.labels {
 		key, value, _ := strings.Cut(label, "=")
-		have, there := node.Labels[strings.TrimSpace(key)]
-		return label == "" || there && have == strings.TrimSpace(value)
-	})
-	if list := strings.Join(ignored, ","); list != "" {
+		if have, there := k.node.Labels[strings.TrimSpace(key)]; label != "" && (!there || have != strings.TrimSpace(value)) {
+			labels = append(labels, label)
+		}
+	}
+	for _, t := range k.taints {
+		lifted := slices.ContainsFunc(checks, func(c checkTaint) bool { return c.node == k.node && c.gate && c.taint.MatchTaint(&t) })
+		if _, there := taint.Find(k.node.Spec.Taints, t); !there && !lifted {
+			taints = append(taints, t.ToString())
+		}
+	}
+	if list := strings.Join(labels, ","); list != "" {
 		findings = append(findings, Finding{"kubelet labels", Problem, "the Node lacks " + list + "; a kubelet labels only a Node that it creates",
 			"give muster --node-labels=" + list})
 	}
-	ignored = slices.DeleteFunc(*taints, func(spec string) bool {
-		t, err := taint.Parse(spec)
-		_, there := taint.Find(node.Spec.Taints, t)
-		lifted := slices.ContainsFunc(gates, func(gate checkTaint) bool { return gate.taint.MatchTaint(&t) })
-		return err != nil || there || lifted
-	})
-	if list := strings.Join(ignored, ","); list != "" {
+	if list := strings.Join(taints, ","); list != "" {
 		findings = append(findings, Finding{"kubelet taints", Warning, "the Node lacks " + list + "; a kubelet taints only a Node that it creates",
 			"unless it was lifted on purpose, give muster --node-taints=" + list})
 	}
 	if findings == nil {
 		return []Finding{{"kubelet", OK, "its label and taint flags are in effect", ""}}
-	}
-	return findings
-}
-
-// unregisteredGates finds the gates that leave a new Node open to pods: a
-// DaemonSet's agent comes too late to close them.
-func unregisteredGates(gates []checkTaint, registered []string) (findings []Finding) {
-	for _, gate := range gates {
-		matches := func(spec string) bool {
-			t, err := taint.Parse(spec)
-			return err == nil && gate.taint.MatchTaint(&t)
-		}
-		if gate.inPod && !slices.ContainsFunc(registered, matches) {
-			findings = append(findings, Finding{"gates", Warning,
-				"the kubelet does not register with " + gate.taint.ToString() + ", so gate " + gate.check + " does not protect a new Node", registerTaint})
-		}
 	}
 	return findings
 }
@@ -114,17 +122,12 @@ func kubeletArgs(root string) []string {
 }
 
 // configuredTaints reads a kubelet's config, which often takes root.
-func configuredTaints(path string) (specs []string, err error) {
+func configuredTaints(path string) ([]corev1.Taint, error) {
 	file, err := textfile.Read(path, 1<<20)
 	if err != nil {
 		return nil, err
 	}
 	var config struct{ RegisterWithTaints []corev1.Taint }
-	if err := yaml.Unmarshal(file.Text, &config); err != nil {
-		return nil, err
-	}
-	for _, t := range config.RegisterWithTaints {
-		specs = append(specs, t.ToString())
-	}
-	return specs, nil
+	err = yaml.Unmarshal(file.Text, &config)
+	return config.RegisterWithTaints, err
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/pkg/register"
-	"github.com/muster/muster/pkg/taint"
 )
 
 // These checks are about other tools, which most clusters lack and few
@@ -100,8 +99,8 @@ func (e Exam) autoscalerArgs(ctx context.Context) (args []string, found bool) {
 	return args, len(statuses) > 0
 }
 
-// karpenter finds the gates that a Node's NodePool does not expect.
-func (e Exam) karpenter(ctx context.Context, all []checkTaint) []Finding {
+// nodePools returns Karpenter's startup taints, by NodePool.
+func (e Exam) nodePools(ctx context.Context) map[string][]corev1.Taint {
 	type nodePool struct {
 		Metadata metav1.ObjectMeta
 		Spec     struct {
@@ -110,19 +109,23 @@ func (e Exam) karpenter(ctx context.Context, all []checkTaint) []Finding {
 			}
 		}
 	}
-	all = slices.DeleteFunc(slices.Clone(all), func(c checkTaint) bool { return !c.gate || c.node.Labels[nodePoolLabel] == "" })
-	if len(all) == 0 {
-		return nil
-	}
 	pools, _ := kube.ListJSON[nodePool](ctx, e.Client, "/apis/karpenter.sh/v1/nodepools", metav1.ListOptions{})
-	var t tally
+	taints := map[string][]corev1.Taint{}
 	for _, pool := range pools {
-		for _, c := range all {
-			if _, listed := taint.Find(pool.Spec.Template.Spec.StartupTaints, c.taint); !listed && c.node.Labels[nodePoolLabel] == pool.Metadata.Name {
-				t.add(c.node.Name, Finding{"autoscaler", Warning,
-					"Karpenter's NodePool " + pool.Metadata.Name + " does not have " + c.taint.ToString() + ", of gate " + c.check + ", as a startup taint",
-					"add it to the NodePool's spec.template.spec.startupTaints"})
-			}
+		taints[pool.Metadata.Name] = pool.Spec.Template.Spec.StartupTaints
+	}
+	return taints
+}
+
+// karpenter finds the gates that a Node's NodePool does not expect.
+func karpenter(pools map[string][]corev1.Taint, all []checkTaint) []Finding {
+	var t tally
+	for _, c := range all {
+		pool := c.node.Labels[nodePoolLabel]
+		if startup, exists := pools[pool]; c.gate && exists && !slices.ContainsFunc(startup, matches(c.taint)) {
+			t.add(c.node.Name, Finding{"autoscaler", Warning,
+				"Karpenter's NodePool " + pool + " does not have " + c.taint.ToString() + ", of gate " + c.check + ", as a startup taint",
+				"add it to the NodePool's spec.template.spec.startupTaints"})
 		}
 	}
 	return t.findings()

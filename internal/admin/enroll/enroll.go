@@ -17,6 +17,7 @@ import (
 
 	"github.com/muster/muster/internal/cluster/credential"
 	"github.com/muster/muster/internal/cluster/kube"
+	"github.com/muster/muster/internal/sleep"
 )
 
 // expiresAnnotation is on a join credential's account, for listing it.
@@ -99,7 +100,15 @@ func (a Admin) issue(ctx context.Context, r Request, g grant) (issued Issued, er
 	case apierrors.IsNotFound(err):
 		return issued, fmt.Errorf("%w; %s", err, install)
 	case apierrors.IsAlreadyExists(err):
-		if old, err := accounts.Get(ctx, g.account.Name, metav1.GetOptions{}); err == nil && old.Labels[credential.JoinedLabel] != "" {
+		old, err := accounts.Get(ctx, g.account.Name, metav1.GetOptions{})
+		if err == nil && how(old.ObjectMeta) == rejoining { // or a join credential could still claim it
+			delete(old.Annotations, credential.RejoinAnnotation)
+			_, err = accounts.Update(ctx, old, metav1.UpdateOptions{})
+		}
+		if err != nil {
+			return issued, fmt.Errorf("reuse the ServiceAccount: %w", err)
+		}
+		if old.Labels[credential.JoinedLabel] != "" {
 			issued.Warnings = append(issued.Warnings, "a host has joined under this name, and its tokens stay valid; to end them, revoke it and enroll again")
 		}
 	case err != nil:
@@ -133,6 +142,35 @@ func (a Admin) issue(ctx context.Context, r Request, g grant) (issued Issued, er
 	}
 	issued.Expires = t.Expires
 	return issued, credential.Write(r.Path, g.context, a.Install, r.Cluster, t)
+}
+
+// Rejoin ends node's tokens, and lets one host have new ones for a join credential.
+// The Node stays as it is. onWait is called before the wait of [RevocationLag].
+func (a Admin) Rejoin(ctx context.Context, node string, onWait func()) error {
+	_, err := a.Client.ServiceAccounts(credential.JoinNamespace(a.Namespace)).Get(ctx, "default", metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return fmt.Errorf("no host can join here; install manifests/join, or use `muster enroll %s`", node)
+	}
+	if _, err := a.Client.Nodes().Get(ctx, node, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+		if _, err := a.Client.ServiceAccounts(a.Namespace).Get(ctx, node, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+			return fmt.Errorf("there is no host or Node called %s; a new name can join as it is", node)
+		}
+	}
+	revoked, err := a.Revoke(ctx, node)
+	if err != nil {
+		return fmt.Errorf("revoke %s: %w", node, err)
+	}
+	// While an old token still works, it could get a token of the new account.
+	if revoked {
+		if onWait(); !sleep.For(ctx, RevocationLag) {
+			return ctx.Err()
+		}
+	}
+	open := metav1.ObjectMeta{Name: node, Annotations: map[string]string{credential.RejoinAnnotation: "true"}}
+	if _, err := a.Client.ServiceAccounts(a.Namespace).Create(ctx, credential.NewAccount(open), metav1.CreateOptions{}); err != nil {
+		return fmt.Errorf("create the ServiceAccount: %w", err)
+	}
+	return nil
 }
 
 // Revoke ends every token of node's, and reports whether it was enrolled.

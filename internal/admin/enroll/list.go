@@ -23,7 +23,7 @@ type Roster struct {
 // A Host has a credential of its own.
 type Host struct {
 	Name string `json:"name"`
-	// How is enrolled, joined, or joining while the claim is unspent.
+	// How is enrolled, joined, joining while the claim is unspent, or rejoining before there is one.
 	How   string    `json:"how"`
 	Since time.Time `json:"since"`
 	// Node is NodeReady, NodeNotReady or NodeGone.
@@ -86,8 +86,12 @@ func (a Admin) accounts(ctx context.Context, namespace string) ([]metav1.Partial
 	return kube.ListJSON[metav1.PartialObjectMetadata](ctx, a.Client, "/api/v1/namespaces/"+namespace+"/serviceaccounts", metav1.ListOptions{})
 }
 
+const rejoining = "rejoining"
+
 func how(account metav1.ObjectMeta) string {
 	switch {
+	case account.Annotations[credential.RejoinAnnotation] != "":
+		return rejoining
 	case account.Annotations[credential.ClaimAnnotation] != "":
 		return "joining"
 	case account.Labels[credential.JoinedLabel] != "":

@@ -20,6 +20,8 @@ const (
 	// ClaimAnnotation holds a host's claim until the join is finished. See [Join].
 	ClaimAnnotation = "muster.internal/claim"
 	spentAnnotation = "muster.internal/spent-claim"
+	// RejoinAnnotation opens an account to one claim, which takes its place.
+	RejoinAnnotation = "muster.internal/rejoin"
 
 	// A policy sees only an account's name, so that has the prefix in it.
 	joinNameSuffix      = "join"

@@ -74,6 +74,8 @@ type joiner struct {
 	cluster    *clientcmdapi.Cluster
 	// namespace is the hosts'.
 	namespace, node, claim string
+	// rejoined is set once the claim is on an account that was opened for it.
+	rejoined bool
 }
 
 func newJoiner(file, node, claim string) (*joiner, error) {
@@ -111,7 +113,9 @@ func (j *joiner) enroll(ctx context.Context, path, claimFile string) error {
 		if err == nil {
 			return Write(path, HostContext, InstallOf(j.file), j.cluster, t)
 		}
-		if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsNotFound(err) {
+		refused := apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsNotFound(err)
+		// The policy reads accounts from a cache, which may not have the claim yet.
+		if early := j.rejoined && ByPolicy(err); refused && !early {
 			return j.explain(err)
 		}
 		if first {
@@ -123,25 +127,28 @@ func (j *joiner) enroll(ctx context.Context, path, claimFile string) error {
 	}
 }
 
-// token creates the account, and gets a token for it.
+// token puts the claim on the account, and gets a token for it.
 func (j *joiner) token(ctx context.Context) (*Token, error) {
-	account := Claiming(j.namespace, j.node, ClaimAnnotation, j.claim)
-	_, createErr := j.client.ServiceAccounts(j.namespace).Create(ctx, NewAccount(account), metav1.CreateOptions{})
-	// After either refusal the account may be ours, from a try that was cut short.
-	if createErr != nil && !apierrors.IsAlreadyExists(createErr) && !ByPolicy(createErr) {
-		return nil, createErr
+	accounts, account := j.client.ServiceAccounts(j.namespace), Claiming(j.namespace, j.node, ClaimAnnotation, j.claim)
+	_, err := accounts.Create(ctx, NewAccount(account), metav1.CreateOptions{})
+	if createErr := err; apierrors.IsAlreadyExists(err) || ByPolicy(err) {
+		_, err = accounts.Update(ctx, NewAccount(account), metav1.UpdateOptions{})
+		if apierrors.IsNotFound(err) {
+			return nil, createErr
+		}
+		j.rejoined = j.rejoined || err == nil
 	}
-	t, err := NewToken(ctx, j.client, account, DefaultLifetime)
-	if apierrors.IsNotFound(err) && ByPolicy(createErr) {
-		return nil, createErr
+	// After a refusal the account may still be ours, from a try that was cut short.
+	if err != nil && !ByPolicy(err) {
+		return nil, err
 	}
-	return t, err
+	return NewToken(ctx, j.client, account, DefaultLifetime)
 }
 
 func (j *joiner) explain(err error) error {
 	switch {
 	case ByPolicy(err):
-		return fmt.Errorf("%w; if this host replaces an earlier one, run `muster retire %s`, or else use `muster enroll %[2]s`", err, j.node)
+		return fmt.Errorf("%w; if this host was reinstalled, run `muster enroll --rejoin %s`, or else use `muster enroll %[2]s`", err, j.node)
 	case !apierrors.IsUnauthorized(err):
 		return fmt.Errorf("%w; check that manifests/join is installed", err)
 	}

@@ -52,12 +52,11 @@
       message: a join credential must label its requests muster.internal/joined=true,
         and nothing else
       reason: Forbidden
-    - expression: request.operation != 'CREATE' || size(variables.annotations) ==
-        1 && size(variables.annotations[?'muster.internal/claim'].orValue('')) >=
-        26
+    - expression: '!variables.claims || size(variables.annotations) == 1 && size(variables.annotations[?''muster.internal/claim''].orValue(''''))
+        >= 26'
       message: a join credential must show a claim, and no other annotation
       reason: Forbidden
-    - expression: 'request.operation != ''UPDATE'' || oldObject.metadata.?annotations[?''muster.internal/claim''].hasValue()
+    - expression: 'variables.claims || oldObject.metadata.?annotations[?''muster.internal/claim''].hasValue()
         && variables.annotations == {''muster.internal/spent-claim'': oldObject.metadata.annotations[''muster.internal/claim'']}'
       message: a join credential may change an account only to spend the claim that
         it was made with
@@ -74,6 +73,8 @@
       name: new
     - expression: variables.new.metadata.?annotations.orValue({})
       name: annotations
+    - expression: request.operation == 'CREATE' || oldObject.metadata.?annotations[?'muster.internal/rejoin'].hasValue()
+      name: claims
 - apiVersion: admissionregistration.k8s.io/v1
   kind: ValidatingAdmissionPolicy
   metadata:

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
 
@@ -73,6 +74,20 @@ func (f *fleetFlags) selection(names []string) (fleet.Selection, error) {
 		err = errors.New("name a Node, or give -l or --all")
 	}
 	return fleet.Selection{Names: names, Selector: f.selector}, err
+}
+
+// A labelFlag is empty, or a label's key.
+type labelFlag string
+
+func (l *labelFlag) String() string { return string(*l) }
+func (l *labelFlag) Type() string   { return "label" }
+
+func (l *labelFlag) Set(text string) error {
+	if len(content.IsLabelKey(text)) > 0 {
+		return errors.New("it is not a label's key")
+	}
+	*l = labelFlag(text)
+	return nil
 }
 
 // picked is the Nodes that a command works on.

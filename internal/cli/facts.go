@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -10,19 +12,34 @@ import (
 )
 
 func newFacts() *cobra.Command {
-	var f nodeFlags
+	var (
+		f       nodeFlags
+		cluster fleetFlags
+	)
 	cmd := &cobra.Command{
-		Use:   "facts",
-		Short: "Show this machine's facts",
+		Use:   "facts [NAME...]",
+		Short: "Show this machine's facts, or count a fleet's",
 		Long: `Show the facts that rules can use, and what a value becomes in a label where
-that differs. With a config it adds the inventory row, attributes and feature files.`,
+that differs. With a config it adds the inventory row, attributes and feature files.
+With --all, -l or --snapshot it counts the Nodes that have each value. NAME may be a glob.`,
 		Example: `  muster facts
-  muster facts --config muster.yaml -o json`,
-		Args: cobra.NoArgs,
+  muster facts --config muster.yaml -o json
+  muster facts --all kernel-version.full`,
 	}
 	f.bindSources(cmd)
+	snapshotPath := cluster.bindSnapshot(cmd)
+	cmd.Flags().BoolVar(&cluster.all, "all", false, "count every Node's facts")
 	output := bindOutput(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		if cluster.all || cmd.Flags().Changed("selector") || cmd.Flags().Changed("snapshot") {
+			if flag := firstChanged(cmd, "config", "hostname-override", "host-root", "attributes", "attribute-prefix"); flag != "" {
+				return fmt.Errorf("--%s is for this machine's facts; a fleet's are as its agents report them", flag)
+			}
+			return cluster.countFacts(cmd, *snapshotPath, names, output.json())
+		}
+		if len(names) > 0 || firstChanged(cmd, "kubeconfig", "context", "namespace") != "" {
+			return errors.New("NAME and the cluster's flags are for a fleet's facts; give --all, -l or --snapshot")
+		}
 		opts, err := f.open(cmd.Context(), cmd)
 		if err != nil {
 			return err

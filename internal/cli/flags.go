@@ -59,6 +59,14 @@ func (f *nodeFlags) bind(cmd *cobra.Command) {
 	bindInstance(cmd, &f.Instance)
 }
 
+// firstChanged returns the first of some flags that was given, or "".
+func firstChanged(cmd *cobra.Command, names ...string) string {
+	if i := slices.IndexFunc(names, cmd.Flags().Changed); i >= 0 {
+		return names[i]
+	}
+	return ""
+}
+
 func bindInstance(cmd *cobra.Command, instance *string) {
 	cmd.Flags().StringVar(instance, "instance", "", "the `name` of an agent that has an ownership record of its own")
 }

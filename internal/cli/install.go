@@ -1,13 +1,16 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
+	"os"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
 	"github.com/muster/muster/internal/admin/fleet"
 	"github.com/muster/muster/internal/admin/install"
+	"github.com/muster/muster/internal/cluster/credential"
 	"github.com/muster/muster/internal/cluster/kube"
 )
 
@@ -54,7 +57,8 @@ func warnIfAssumed(cmd *cobra.Command, found install.Install) {
 }
 
 func (f *clusterFlags) search(client *kube.Client) install.Search {
-	return install.Search{Client: client, Namespace: f.namespace, Own: kube.OwnNamespace(f.kubeconfig, f.context)}
+	enrolledIn := credential.InstallOf(cmp.Or(f.kubeconfig, os.Getenv("KUBECONFIG")))
+	return install.Search{Client: client, Namespace: cmp.Or(f.namespace, enrolledIn), Own: kube.OwnNamespace(f.kubeconfig, f.context)}
 }
 
 // readReports returns the install's reports of the picked Nodes.

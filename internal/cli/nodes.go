@@ -3,79 +3,157 @@ package cli
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"maps"
+	"path"
 	"slices"
-	"time"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster/muster/internal/admin/fleet"
-	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/model/config"
 )
 
+type nodesFlags struct {
+	fleetFlags
+	overview      fleet.Overview
+	snapshot      *string
+	failing       string
+	problems, sum bool
+	output        *choice
+}
+
 func newNodes() *cobra.Command {
-	var (
-		f               fleetFlags
-		prefix, failing string
-	)
+	var f nodesFlags
 	cmd := &cobra.Command{
 		Use:   "nodes [NODE...]",
 		Short: "List Nodes with their taints, failing checks, gates, slots and agents",
-		Long: `List Nodes with who reports Ready, their taints, failing checks, closed gates and
-budget slots, and how their agents are. An agent is stale when it has not
-reported for 11 minutes. -o wide adds its version, hashes and last report.`,
-		Example: `  muster nodes
-  muster nodes --failing disk
-  muster nodes -l topology.kubernetes.io/zone=a -o wide`,
+		Long: `List Nodes, the worst first, with who reports Ready, their taints, failing checks,
+closed gates and budget slots, and how their agents are. An agent is stale when it
+has not reported for 11 minutes. -o wide adds its version, hashes and last report.`,
+		Example: `  muster nodes --problems
+  muster nodes --sum --by topology.kubernetes.io/zone
+  muster nodes --failing disk -o wide`,
+		RunE: f.run,
 	}
-	f.bind(cmd)
-	f.bindNamespace(cmd)
-	cmd.Flags().StringVar(&prefix, "attribute-prefix", config.DefaultAttributePrefix, "the `prefix` of attribute labels")
-	cmd.Flags().StringVar(&failing, "failing", "", "list only the Nodes where this `check` is failing")
-	output := bindOutput(cmd, "wide")
-	cmd.RunE = func(cmd *cobra.Command, names []string) error {
-		p, err := f.pick(cmd, names)
-		if err != nil {
-			return err
-		}
-		namespace, err := f.findNamespace(cmd, p.client)
-		if err != nil {
-			return err
-		}
-		slots, slotsErr := fleet.Slots(cmd.Context(), p.client, namespace)
-		reports, reportsErr := fleet.ReadReports(cmd.Context(), p.client, namespace, p.nodes)
-		filtered := cmd.Flags().Changed("failing")
-		summaries := []fleet.Summary{}
-		for _, node := range p.nodes {
-			s := fleet.Summarize(node, slots, reports, prefix, time.Now())
-			for _, problem := range append(s.Ignored, s.RecordError) {
-				printLines(cmd.ErrOrStderr(), "warning: "+node.Name+": ", problem)
-			}
-			if !filtered || slices.Contains(s.Failing, failing) {
-				summaries = append(summaries, s)
-			}
-		}
-		// A misspelt name must not read as good news.
-		if err := reports.KnownCheck(p.nodes, failing); err != nil && filtered && len(summaries) == 0 {
-			return fmt.Errorf("--failing: %w", err)
-		}
-		switch {
-		case output.json():
-			err = printJSON(cmd, summaries)
-		case len(summaries) == 0:
-			cmd.PrintErrln("No Node matches.")
-		default:
-			err = printTable(cmd, nodeRows(summaries, slots, output.value == "wide"))
-		}
-		return errors.Join(err, p.unresolved, cmp.Or(slotsErr, reportsErr))
-	}
+	f.snapshot = f.bindSnapshot(cmd)
+	cmd.ValidArgsFunction = f.completeNodes
+	flags := cmd.Flags()
+	flags.StringVar(&f.overview.AttributePrefix, "attribute-prefix", config.DefaultAttributePrefix, "the `prefix` of attribute labels")
+	flags.StringVar(&f.failing, "failing", "", "list only the Nodes where this `check` is failing")
+	flags.BoolVar(&f.problems, "problems", false, "list only what needs a person")
+	flags.BoolVar(&f.sum, "sum", false, "count the Nodes in each state")
+	flags.Var((*labelFlag)(&f.overview.By), "by", "with --sum, count by this label")
+	f.output = bindOutput(cmd, "wide")
 	return cmd
 }
 
-func nodeRows(summaries []fleet.Summary, slots map[string][]budget.Slot, wide bool) [][]cell {
+func (f *nodesFlags) run(cmd *cobra.Command, names []string) error {
+	if f.overview.By != "" && !f.sum {
+		return errors.New("--by needs --sum")
+	}
+	if cmd.Flags().Changed("failing") {
+		f.overview.Failing = &f.failing
+	}
+	var (
+		summaries []fleet.Summary
+		unread    error
+	)
+	err := f.withPartialSnapshot(cmd, *f.snapshot, names, func(s fleet.Snapshot) (err error) {
+		summaries, err = s.Summarize(f.overview)
+		unread = s.Unread
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	for _, s := range summaries {
+		for _, problem := range append(s.Ignored, s.RecordError) {
+			printLines(cmd.ErrOrStderr(), "warning: "+s.Name+": ", problem)
+		}
+	}
+	// With no reports, a short list of problems would read as good news.
+	reported := slices.ContainsFunc(summaries, func(s fleet.Summary) bool { return len(s.Agents) > 0 })
+	if (f.problems || f.sum) && len(summaries) > 0 && !reported {
+		warn(cmd, "no agent has reported on these Nodes, so this is only what the Nodes themselves say")
+	}
+	return errors.Join(f.print(cmd, summaries), unread)
+}
+
+func (f *nodesFlags) print(cmd *cobra.Command, all []fleet.Summary) error {
+	const screenful = 20
+	troubled := slices.DeleteFunc(slices.Clone(all), func(s fleet.Summary) bool { return len(s.Problems) == 0 })
+	slices.SortFunc(troubled, fleet.Summary.Compare)
+	shown := all
+	if f.problems {
+		shown = troubled
+	}
+	var rows [][]cell
+	switch {
+	case f.output.json() && f.sum:
+		return printJSON(cmd, fleet.Sum(shown))
+	case f.output.json():
+		return printJSON(cmd, shown)
+	case len(all) == 0:
+		cmd.PrintErrln("No Node matches.")
+		return nil
+	case len(shown) == 0:
+		cmd.PrintErrf("Nothing needs a person, on %s.\n", countNodes(len(all)))
+		return nil
+	case f.sum:
+		return printTable(cmd, totalRows(fleet.Sum(shown), f.overview.By))
+	case f.output.value == "wide":
+		return printTable(cmd, nodeRows(shown, true))
+	case f.problems:
+		rows = problemRows(shown)
+	default:
+		rows = nodeRows(shown, false)
+	}
+	err := printTable(cmd, fitTable(rows, screenWidth(cmd)))
+	if !f.problems && len(rows) > screenful && len(troubled) > 0 { // they have scrolled away
+		cmd.PrintErrf("Problems on %d of %s; `muster nodes --problems` lists them.\n", len(troubled), countNodes(len(all)))
+	}
+	return err
+}
+
+func totalRows(totals []fleet.Total, by string) [][]cell {
+	rows := [][]cell{cells(strings.ToUpper(path.Base(by)), "NODES", "READY", "FAILING", "UNKNOWN", "WAITING", "OUT", "STALE", "PROBLEMS")}
+	for _, t := range totals {
+		row := cells(orDash(t.Group))
+		for _, count := range []int{t.Nodes, t.Ready, t.Failing, t.Unknown, t.Waiting, t.Out, t.Stale, t.Problems} {
+			row = append(row, cell{text: strconv.Itoa(count)})
+		}
+		rows = append(rows, row)
+	}
+	if by == "" {
+		return [][]cell{rows[0][1:], rows[1][1:]}
+	}
+	return rows
+}
+
+func problemRows(summaries []fleet.Summary) [][]cell {
+	type line struct {
+		node string
+		fleet.Problem
+	}
+	var lines []line
+	for _, s := range summaries {
+		for _, p := range s.Problems {
+			lines = append(lines, line{s.Name, p})
+		}
+	}
+	slices.SortFunc(lines, func(a, b line) int { return cmp.Or(a.Compare(b.Problem), strings.Compare(a.node, b.node)) })
+	var rows [][]cell
+	for _, l := range lines {
+		rows = append(rows, []cell{{text: l.node}, {strings.TrimSpace(l.Kind + " " + l.Check), red}, {text: l.Detail}})
+	}
+	return append([][]cell{cells("NODE", "PROBLEM", "DETAIL")}, mergeAlike(rows, 2)...)
+}
+
+func nodeRows(summaries []fleet.Summary, wide bool) [][]cell {
+	slices.SortFunc(summaries, fleet.Summary.Compare)
 	rows := [][]cell{cells("NAME", "HOSTNAME", "READY", "BY", "OS", "TAINTS", "FAILING", "GATES", "SLOTS", "AGENT")}
 	if wide {
 		rows[0] = append(rows[0], cells("VERSION", "CONFIG", "INVENTORY", "REPORTED", "ATTRIBUTES")...)
@@ -85,8 +163,8 @@ func nodeRows(summaries []fleet.Summary, slots map[string][]budget.Slot, wide bo
 		if s.Ready == string(corev1.ConditionTrue) {
 			ready.color = green
 		}
-		held := column(slots[s.Name], budget.Slot.String)
-		if slots == nil {
+		held := column(s.HeldSlots, fleet.Slot.String)
+		if s.HeldSlots == nil {
 			held.text = "?"
 		}
 		row := []cell{
@@ -116,19 +194,35 @@ func column[T any](items []T, text func(T) string) cell {
 }
 
 func failingCell(s fleet.Summary) cell {
-	failing := slices.Clone(s.Failing)
-	for i, name := range failing {
-		if _, silenced := s.Silences[name]; silenced {
-			failing[i] += "(silenced)"
-		} else if slices.Contains(s.Waiting, name) {
-			failing[i] += "(waiting)"
+	var names []string
+	for _, name := range s.Failing {
+		_, ordered := s.Silences[name]
+		switch {
+		case s.Silenced(name):
+			name += "(silenced)"
+		case ordered:
+			name += "(silenced-on-resume)"
+		case slices.Contains(s.Waiting, name):
+			name += "(waiting)"
+		}
+		names = append(names, name)
+	}
+	for _, name := range s.Unknown {
+		if !slices.Contains(s.Failing, name) {
+			names = append(names, name+"(unknown)")
 		}
 	}
-	return listCell(failing, red)
+	if len(s.Failing) == 0 {
+		return listCell(names, yellow)
+	}
+	return listCell(names, red)
 }
 
 func agentCell(s fleet.Summary) cell {
 	var states []string
+	if s.Out != nil {
+		states = append(states, "out")
+	}
 	if s.Pause != nil {
 		states = append(states, "paused")
 	}

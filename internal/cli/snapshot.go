@@ -1,10 +1,10 @@
 package cli
 
 import (
+	"errors"
 	"io"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/muster/muster/internal/admin/fleet"
 	"github.com/muster/muster/internal/parse/textfile"
@@ -16,9 +16,9 @@ func newSnapshot() *cobra.Command {
 	var f fleetFlags
 	cmd := &cobra.Command{
 		Use:   "snapshot",
-		Short: "Write the fleet's Nodes and reports, to preview a config with no cluster",
-		Long: `Write each Node and its agents' reports to standard output as JSON, for "muster
-plan --snapshot". It has the Nodes' annotations, the machines' facts and what
+		Short: "Write the fleet's Nodes and reports, to use with no cluster",
+		Long: `Write each Node and its agents' reports to standard output as JSON, for
+--snapshot. It has the Nodes' annotations, the machines' facts and what
 their probes printed, so keep it as you would keep those.`,
 		Example: `  muster snapshot >fleet.json
   muster plan --config muster.yaml --snapshot fleet.json --max-changed 5%`,
@@ -33,31 +33,55 @@ their probes printed, so keep it as you would keep those.`,
 	return cmd
 }
 
+// bindSnapshot is bind for a command that reads a whole fleet, from a cluster or a file.
+func (f *fleetFlags) bindSnapshot(cmd *cobra.Command) (path *string) {
+	f.bind(cmd)
+	f.bindNamespace(cmd)
+	cmd.ValidArgsFunction = cobra.NoFileCompletions
+	return cmd.Flags().String("snapshot", "", "read a `file` from muster snapshot, in place of a cluster")
+}
+
 // withSnapshot calls use with the picked hosts: those in the file at path or, if
 // path is empty, in the cluster.
 func (f *fleetFlags) withSnapshot(cmd *cobra.Command, path string, use func(fleet.Snapshot) error) error {
-	if _, err := f.selection(nil); err != nil {
+	return f.withPartialSnapshot(cmd, path, nil, func(snapshot fleet.Snapshot) error {
+		if snapshot.Unread != nil {
+			return snapshot.Unread
+		}
+		return use(snapshot)
+	})
+}
+
+// withPartialSnapshot takes names too, and leaves [fleet.Snapshot.Unread] to use.
+func (f *fleetFlags) withPartialSnapshot(cmd *cobra.Command, path string, names []string, use func(fleet.Snapshot) error) error {
+	picked, err := f.selection(names)
+	if err != nil {
 		return err
 	}
 	if path == "" {
+		if cmd.Flags().Changed("snapshot") { // an unset variable must not mean the cluster
+			return errors.New("--snapshot: the file's name is empty")
+		}
 		client, namespace, err := f.connect(cmd)
 		if err != nil {
 			return err
 		}
-		snapshot, err := fleet.TakeSnapshot(cmd.Context(), client, namespace, f.selector)
+		snapshot, err := fleet.TakeSnapshot(cmd.Context(), client, namespace, picked)
 		if err != nil {
 			return err
 		}
 		return use(snapshot)
 	}
-	selector, _ := labels.Parse(f.selector) // selection has checked it
-	_, err := textfile.Stream(path, maxSnapshot, func(text io.Reader) error {
+	_, err = textfile.Stream(path, maxSnapshot, func(text io.Reader) error {
 		snapshot, err := fleet.ReadSnapshot(text)
+		if err == nil {
+			snapshot, err = snapshot.Matching(picked)
+		}
 		if err != nil {
 			return err
 		}
 		cmd.PrintErrf("The snapshot is %s old.\n", age(snapshot.Taken))
-		return use(snapshot.Matching(selector))
+		return use(snapshot)
 	})
 	return err
 }

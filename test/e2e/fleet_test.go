@@ -41,6 +41,10 @@ checks:
 	equal(t, "gates", got[0].ClosedGates, []string{"storage"})
 	equal(t, "failing", len(decode[[]fleet.Summary](t, r.Muster("nodes", "-l", "fleet=seen", "--failing", "seen-disk", "-o", "json").Expect(0))), 2)
 	r.Muster("nodes", "-l", "fleet=seen", "--failing", "seen-dsk").Expect(1, `did you mean "seen-disk"?`)
+	r.Muster("nodes", "-l", "fleet=seen", "--problems").Expect(0, "seen-a failing seen-disk", "seen-b failing seen-disk")
+	r.Muster("facts", "-l", "fleet=seen", "host-name").Expect(0, "host-name seen-a 1", "host-name (unknown) 2")
+	snapshot := r.File("fleet.json", r.Muster("snapshot", "-l", "fleet=seen").Expect(0).Stdout)
+	r.Muster("nodes", "--snapshot", snapshot, "seen-a").Expect(0, "seen-disk storage seen-disk.0")
 	equal(t, "no match", r.Muster("nodes", "-l", "fleet=none", "-o", "json").Expect(0).Stdout, "[]\n")
 }
 
@@ -73,7 +77,8 @@ func TestAPIErrorIsNeverAnEmptyResult(t *testing.T) {
 		}
 		next.ServeHTTP(w, req)
 	})
-	r.Muster("nodes", "unseen", "--kubeconfig", m.Path("kubeconfig")).Expect(1, "- - ?", "list budget slots")
+	r.Muster("nodes", "unseen", "--kubeconfig", m.Path("kubeconfig")).Expect(1, "find the install")
+	r.Muster("nodes", "unseen", "-n", "muster", "--kubeconfig", m.Path("kubeconfig")).Expect(1, "- - ?", "list budget slots")
 	r.Muster("fit", "-f", placement, "--kubeconfig", m.Path("kubeconfig")).Expect(1, "list Pods")
 }
 

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,12 +10,16 @@ import (
 	"io"
 	"iter"
 	"runtime"
+	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/internal/cluster/report"
 )
@@ -26,6 +31,19 @@ const snapshotVersion = 1
 type Host struct {
 	Node    *corev1.Node     `json:"node"`
 	Reports []*report.Stored `json:"reports"`
+	// Slots is nil if they are not known.
+	Slots []Slot `json:"slots,omitzero"`
+}
+
+// A Slot is a host's share of a budget.
+type Slot struct {
+	Name   string `json:"name"`
+	Budget string `json:"budget"`
+	Group  string `json:"group,omitempty"`
+}
+
+func (s Slot) String() string {
+	return budget.Slot{Name: s.Name, Budget: s.Budget, Group: s.Group}.String()
 }
 
 // A Snapshot is hosts as they were at one time. They come one by one, so that a
@@ -33,16 +51,49 @@ type Host struct {
 type Snapshot struct {
 	Taken time.Time
 	Hosts iter.Seq2[Host, error]
+	// Unread is why reports, slots or some of the named Nodes are missing.
+	Unread error
 }
 
-// TakeSnapshot reads the reports in an install's namespace. The Nodes that
-// selector picks are read as the hosts are asked for.
-func TakeSnapshot(ctx context.Context, client *kube.Client, namespace, selector string) (Snapshot, error) {
-	reports, err := ReadReports(ctx, client, namespace, nil)
-	return Snapshot{time.Now(), func(yield func(Host, error) bool) {
-		errStopped := errors.New("no more hosts are wanted")
-		err := eachNode(ctx, client, selector, func(node *corev1.Node) error {
-			if !yield(Host{node, reports.Of(node)}, nil) {
+// TakeSnapshot reads the reports and slots in an install's namespace. Nodes that
+// are not picked by name are read as the hosts are asked for.
+func TakeSnapshot(ctx context.Context, client *kube.Client, namespace string, picked Selection) (Snapshot, error) {
+	var (
+		named                            []*corev1.Node
+		reports                          Reports
+		slots                            map[string][]budget.Slot
+		unresolved, reportsErr, slotsErr error
+		reading                          sync.WaitGroup
+	)
+	if len(picked.Names) > 0 {
+		if named, unresolved = Select(ctx, client, picked); len(named) == 0 {
+			return Snapshot{}, unresolved
+		}
+	}
+	reading.Go(func() { reports, reportsErr = ReadReports(ctx, client, namespace, named) })
+	reading.Go(func() { slots, slotsErr = Slots(ctx, client, namespace) })
+	reading.Wait()
+	hostOf := func(node *corev1.Node) Host {
+		host := Host{Node: node, Reports: reports.Of(node)}
+		if slotsErr == nil {
+			host.Slots = []Slot{}
+		}
+		for _, slot := range slots[node.Name] {
+			host.Slots = append(host.Slots, Slot{slot.Name, slot.Budget, slot.Group})
+		}
+		return host
+	}
+	hosts := func(yield func(Host, error) bool) {
+		for _, node := range named {
+			if !yield(hostOf(node), nil) {
+				return
+			}
+		}
+		if named != nil {
+			return
+		}
+		err := eachNode(ctx, client, picked.Selector, func(node *corev1.Node) error {
+			if !yield(hostOf(node), nil) {
 				return errStopped
 			}
 			return nil
@@ -50,8 +101,11 @@ func TakeSnapshot(ctx context.Context, client *kube.Client, namespace, selector 
 		if err != nil && !errors.Is(err, errStopped) {
 			yield(Host{}, err)
 		}
-	}}, err
+	}
+	return Snapshot{time.Now(), hosts, errors.Join(unresolved, cmp.Or(slotsErr, reportsErr))}, nil
 }
+
+var errStopped = errors.New("no more hosts are wanted")
 
 // Each calls visit with every host, on all processors at once.
 func (s Snapshot) Each(visit func(Host)) error {
@@ -68,15 +122,34 @@ func (s Snapshot) Each(visit func(Host)) error {
 	return group.Wait()
 }
 
-// Matching returns the hosts whose Nodes a selector picks.
-func (s Snapshot) Matching(selector labels.Selector) Snapshot {
-	return Snapshot{s.Taken, func(yield func(Host, error) bool) {
-		for host, err := range s.Hosts {
-			if (err != nil || selector.Matches(labels.Set(host.Node.Labels))) && !yield(host, err) {
+// Matching returns the picked hosts of a snapshot that was read from a file.
+func (s Snapshot) Matching(picked Selection) (Snapshot, error) {
+	selector, err := labels.Parse(picked.Selector)
+	all := s.Hosts
+	s.Hosts = func(yield func(Host, error) bool) {
+		missing := slices.Clone(picked.Names)
+		for host, err := range all {
+			if err != nil {
+				yield(host, err)
+				return
+			}
+			names := func(name string) bool { return isNamed(host.Node, name) }
+			missing = slices.DeleteFunc(missing, names)
+			wanted := selector.Matches(labels.Set(host.Node.Labels)) && (len(picked.Names) == 0 || slices.ContainsFunc(picked.Names, names))
+			if wanted && !yield(host, nil) {
 				return
 			}
 		}
-	}}
+		if len(missing) > 0 {
+			yield(Host{}, fmt.Errorf("no Node has the name or hostname label %q", missing[0]))
+		}
+	}
+	return s, err
+}
+
+func isNamed(node *corev1.Node, name string) bool {
+	name = strings.TrimPrefix(name, "node/")
+	return name != "" && (strings.EqualFold(name, node.Name) || strings.EqualFold(name, node.Labels[corev1.LabelHostname]))
 }
 
 // Write stores the fleet as one JSON object, with a line for each host.

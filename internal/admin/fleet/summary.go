@@ -3,6 +3,7 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -12,7 +13,9 @@ import (
 
 	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/cluster/kube"
+	"github.com/muster/muster/internal/cluster/report"
 	"github.com/muster/muster/internal/decide/health"
+	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/orders"
 	"github.com/muster/muster/pkg/plan"
 	"github.com/muster/muster/pkg/register"
@@ -45,6 +48,60 @@ type Summary struct {
 	Silences map[string]orders.Order `json:"silences,omitempty"`
 	// Ignored says what is wrong with each malformed pause, silence or clear.
 	Ignored []string `json:"ignoredAnnotations,omitempty"`
+
+	// Unknown has the checks that cannot tell.
+	Unknown []string `json:"unknownChecks"`
+	// Out is set while the Node is out for repair.
+	Out *orders.Order `json:"out,omitempty"`
+	// Problems has the worst first.
+	Problems []Problem `json:"problems"`
+
+	// Group is its value of [Overview.By], and HeldSlots are Slots in full.
+	Group     string `json:"-"`
+	HeldSlots []Slot `json:"-"`
+}
+
+// Silenced reports whether a person keeps a check's taint off. On a paused Node
+// a silence has yet to lift it.
+func (s Summary) Silenced(check string) bool {
+	_, silenced := s.Silences[check]
+	return silenced && s.Pause == nil
+}
+
+// An Overview says how to summarize a fleet.
+type Overview struct {
+	AttributePrefix string
+	// By is a label to group the Nodes by, if any.
+	By string
+	// Failing, if set, keeps only the Nodes where this check is failing.
+	Failing *string
+}
+
+// Summarize describes each host, in name order.
+func (s Snapshot) Summarize(o Overview) ([]Summary, error) {
+	var (
+		summaries = []Summary{}
+		// Those that are left out, to tell a check that passes from one that is misspelt.
+		others  []*corev1.Node
+		reports = Reports{}
+	)
+	for host, err := range s.Hosts {
+		if err != nil {
+			return nil, err
+		}
+		if summary := o.summarize(host, s.Taken); o.Failing == nil || slices.Contains(summary.Failing, *o.Failing) {
+			summaries = append(summaries, summary)
+		} else {
+			others, reports[host.Node.Name] = append(others, host.Node), host.Reports
+		}
+	}
+	if o.Failing != nil && len(summaries) == 0 {
+		if err := reports.KnownCheck(others, *o.Failing); err != nil {
+			return nil, fmt.Errorf("--failing: %w", err)
+		}
+	}
+	slices.SortFunc(summaries, func(a, b Summary) int { return strings.Compare(a.Name, b.Name) })
+	return summaries, nil
 }
 
 // Slots returns the budget slots by Node.
@@ -60,8 +117,8 @@ func Slots(ctx context.Context, client *kube.Client, namespace string) (map[stri
 	return byNode, nil
 }
 
-// Summarize describes node. slots is what [Slots] returned.
-func Summarize(node *corev1.Node, slots map[string][]budget.Slot, reports Reports, attributePrefix string, now time.Time) Summary {
+func (o Overview) summarize(host Host, now time.Time) Summary {
+	node := host.Node
 	given := orders.Read(node, now)
 	records := readRecords(node)
 	checks := health.Summarize(records.each)
@@ -71,7 +128,8 @@ func Summarize(node *corev1.Node, slots map[string][]budget.Slot, reports Report
 		Ready: cmp.Or(ready, string(corev1.ConditionUnknown)), OS: operatingSystem(node), Taints: []string{},
 		Failing: checks.Failing, Waiting: checks.Waiting, ClosedGates: checks.ClosedGates,
 		Attributes: map[string]string{}, SlotGroups: map[string]string{},
-		Agents: agentsOf(reports.Of(node), now), Pause: given.Pause, Silences: given.Silences, Ignored: given.Malformed,
+		Agents: agentsOf(host.Reports, now), Pause: given.Pause, Silences: given.Silences, Ignored: given.Malformed,
+		Unknown: unknownChecks(host.Reports, now), Group: node.Labels[o.By], HeldSlots: host.Slots,
 	}
 	if records.err != nil {
 		s.RecordError = records.err.Error()
@@ -84,21 +142,39 @@ func Summarize(node *corev1.Node, slots map[string][]budget.Slot, reports Report
 	for _, t := range node.Spec.Taints {
 		s.Taints = append(s.Taints, t.ToString())
 	}
-	if slots != nil {
+	if orders.IsOut(node) {
+		s.Out = cmp.Or(given.Out, &orders.Order{})
+	}
+	if host.Slots != nil {
 		s.Slots = []string{}
 	}
-	for _, slot := range slots[node.Name] {
+	for _, slot := range host.Slots {
 		s.Slots = append(s.Slots, slot.Name)
 		if slot.Group != "" {
 			s.SlotGroups[slot.Name] = slot.Group
 		}
 	}
 	for key, value := range node.Labels {
-		if name, ok := strings.CutPrefix(key, attributePrefix); ok {
+		if name, ok := strings.CutPrefix(key, o.AttributePrefix); ok {
 			s.Attributes[name] = value
 		}
 	}
+	s.Problems = s.problems(host)
 	return s
+}
+
+// unknownChecks leaves out what a silent agent once said, and checks on trial.
+func unknownChecks(reports []*report.Stored, now time.Time) []string {
+	names := []string{}
+	for _, r := range reports {
+		for _, c := range r.Checks {
+			if c.State == check.Unknown && !c.Trial && !r.Stale(now) {
+				names = append(names, c.Name)
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 func musterReady(c corev1.NodeCondition) bool { return c.Reason == register.ReadyReason }

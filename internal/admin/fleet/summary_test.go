@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -17,7 +16,7 @@ func TestWindowsShowsItsRelease(t *testing.T) {
 		{"linux", "6.1.17763", "linux"},
 	} {
 		node := &corev1.Node{Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{OperatingSystem: c.os, KernelVersion: c.kernel}}}
-		if got := Summarize(node, nil, nil, "", time.Time{}).OS; got != c.want {
+		if got := operatingSystem(node); got != c.want {
 			t.Errorf("%s %s shows as %q, want %q", c.os, c.kernel, got, c.want)
 		}
 	}

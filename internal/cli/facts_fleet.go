@@ -1,0 +1,59 @@
+package cli
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/internal/admin/fleet"
+)
+
+// countFacts is `facts` for a fleet.
+func (f *fleetFlags) countFacts(cmd *cobra.Command, snapshot string, names []string, asJSON bool) error {
+	for _, name := range names {
+		if err := fleet.CheckReported(name); err != nil {
+			return err
+		}
+	}
+	var spreads []fleet.Spread
+	err := f.withSnapshot(cmd, snapshot, func(s fleet.Snapshot) (err error) {
+		spreads, err = s.Facts(names)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		return printJSON(cmd, spreads)
+	}
+	rows := [][]cell{cells("FACT", "VALUE", "NODES", "SUCH AS")}
+	for _, spread := range spreads {
+		rows = append(rows, spreadRows(spread, len(names) > 0)...)
+	}
+	return printTable(cmd, fitTable(rows, screenWidth(cmd)))
+}
+
+// spreadRows has only the commonest values, unless the fact was asked for by name.
+func spreadRows(s fleet.Spread, named bool) (rows [][]cell) {
+	const most = 5
+	values := s.Values
+	if !named && len(values) > most {
+		values = values[:most-1]
+	}
+	for _, v := range values {
+		rows = append(rows, cells(s.Fact, orNone(v.Value), strconv.Itoa(v.Count), strings.Join(v.Examples, ",")))
+	}
+	if rest := s.Values[len(values):]; len(rest) > 0 {
+		nodes := 0
+		for _, v := range rest {
+			nodes += v.Count
+		}
+		rows = append(rows, cells(s.Fact, fmt.Sprintf("(%d more values)", len(rest)), strconv.Itoa(nodes), ""))
+	}
+	if s.Unknown > 0 && (named || len(values) > 1) {
+		rows = append(rows, []cell{{text: s.Fact}, {"(unknown)", yellow}, {text: strconv.Itoa(s.Unknown)}, {}})
+	}
+	return rows
+}

@@ -116,4 +116,7 @@ func (f found) cpuModel(p *processor) {
 	if name := info["model name"]; name != "" {
 		f.Hide("cpu-model.name", name)
 	}
+	if revision := info["microcode"]; revision != "" {
+		f.Hide("cpu-microcode", revision)
+	}
 }

@@ -104,12 +104,24 @@ func (h *Host) installedMemory(f found) error {
 	}
 	size, err := h.optional(memoryBlocks, "block_size_bytes")
 	blockBytes, _ := strconv.ParseInt(size, 16, 64)
-	installed := int64(len(blocks)) * (blockBytes >> 10)
+	count := int64(len(blocks))
+	// The hole for devices below 4 GiB splits one block's worth of memory over
+	// two. That shows with the 2 GiB blocks of a PC that has 64 GiB or more,
+	// whose modules always add up to an even number of them.
+	if blockBytes == 2<<30 && count%2 == 1 && h.isBareX86() {
+		count--
+	}
+	installed := count * (blockBytes >> 10)
 	if installed < total {
 		installed = roundUpToModules(total)
 	}
 	f.Hide("memory-installed_gib", nearestGiB(installed))
 	return err
+}
+
+func (h *Host) isBareX86() bool {
+	p, err := h.firstProcessor()
+	return err == nil && p.has("lm") && !p.has("hypervisor")
 }
 
 // roundUpToModules guesses the installed KiB from the usable ones. The kernel

@@ -6,7 +6,8 @@ import "github.com/muster/muster/internal/model/facts"
 var hostSources = []*hostSource{
 	&cpuSource, &securitySource, &pstateSource, &cstateSource, &sstSource, &rdtSource, &coprocessorSource,
 	&memorySource, &installedSource, &numaSource, &hugepagesSource, &nvdimmSource,
-	&pciSource, &usbSource, &networkSource, &virtualNetworkSource, &storageSource,
+	&pciSource, &linkWidthSource, &usbSource, &networkSource, &virtualNetworkSource, &infiniBandSource, &storageSource,
+	&firmwareSource, &driverSource,
 	&kernelVersionSource, &kernelConfigSource, &loadedModuleSource, &enabledModuleSource, &selinuxSource, &kvmSource,
 	&osReleaseSource, &dmiSource, &identitySource, &machineIDSource, &bootIDSource,
 }

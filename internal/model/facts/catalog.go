@@ -13,6 +13,7 @@ var HostSources = []*HostSource{
 			{"cpu-model.id", "such as `106`", always},
 			{"cpu-model.hypervisor", "such as `kvm`, or `none`. Only x86 can tell", always},
 			{"cpu-model.name", "the model's full name", never},
+			{"cpu-microcode", "its revision on x86, such as `0x2b0005c0`", never},
 			{"cpu-count", "logical CPUs", always},
 			{"cpu-socket_count", "sockets in use", never},
 			{"cpu-hardware_multithreading", "`true` or `false`", always},
@@ -117,6 +118,12 @@ var HostSources = []*HostSource{
 		derive: Found.pciFacts,
 	},
 	{
+		Name: "pci-link_width", From: "`/sys/bus/pci`",
+		Facts: []Declaration{
+			{"pci-link_width.<vendor>_<device>", "lanes on the narrowest link of a model of 3D controller, accelerator, network card or NVMe drive", never},
+		},
+	},
+	{
 		Name: "usb", From: "`/sys/bus/usb`", Features: []string{"usb.device"},
 		Facts: []Declaration{
 			{"usb-<usbclass>_<vendor>_<product>.present", "flag, such as `usb-0e_046d_0825.present`", "classes `0e`, `ef`, `fe` and `ff`"},
@@ -136,10 +143,34 @@ var HostSources = []*HostSource{
 		Costly: true,
 	},
 	{
+		Name: "infiniband", From: "`/sys/class/infiniband`",
+		Facts: []Declaration{
+			{"infiniband-ports.count", "ports, without RoCE and virtual functions; 0 with none", never},
+			{"infiniband-ports.active", "how many are active", never},
+			{"infiniband-min_rate_gbps", "the slowest of those", never},
+			{"infiniband-max_rate_gbps", "the fastest", never},
+		},
+	},
+	{
 		Name: "storage", From: "`/sys/block`", Features: []string{"storage.block"},
 		Facts: []Declaration{
 			{"storage-nonrotationaldisk", "flag", always},
 			{"storage-nvme.count", "NVMe disks, such as `nvme0n1`; 0 with none", never},
+		},
+	},
+	{
+		Name: "firmware", From: "`/sys/class`, `/sys/block`, network drivers",
+		Facts: []Declaration{
+			{"firmware-<vendor>_<device>.version", "the oldest on a model of network card or NVMe drive", never},
+			{"firmware-disk.<model>.version", "the same for a SATA or SAS disk", never},
+		},
+	},
+	{
+		Name: "driver", From: "`/sys/module`",
+		Facts: []Declaration{
+			{"driver-nvidia.version", "such as `570.86.15`", never},
+			{"driver-amdgpu.version", "if it is AMD's build, and not the kernel's own", never},
+			{"driver-mlx5_core.version", "if it is NVIDIA's build", never},
 		},
 	},
 	{

@@ -10,7 +10,8 @@ import (
 )
 
 var families = []string{
-	Attribute, Check, "cpu", "dmi", Feature, "host", Inventory, "kernel", Label, "memory", "network", "pci", "storage", "system", "usb",
+	Attribute, Check, "cpu", "dmi", "driver", Feature, "firmware", "host", "infiniband", Inventory, "kernel", Label,
+	"memory", "network", "pci", "storage", "system", "usb",
 }
 
 // SourceOf returns the source that a fact would come from.

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package hardware
+
+func driverInfo(string) (firmware, address string) { return "", "" }

@@ -34,3 +34,13 @@ checks:
       pattern: 'NVRM: Xid \([^)]+\): (63|92|94),'
     notifyOnly: true
     reason: GPUMemoryError
+
+  # It has a condition of its own, since it is unknown where nvidia-smi is not on
+  # the host's PATH. There, name it again and say where the tool is:
+  #
+  #   nvidiaSmi: {command: [chroot, /run/nvidia/driver, nvidia-smi]}   # GPU Operator
+  - name: nvidia-smi
+    when: {any: [pci-0302_10de.present, pci-0300_10de.present]}
+    nvidiaSmi: {}
+    condition: GPUStateHealthy
+    reason: GPUFault

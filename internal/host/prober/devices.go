@@ -128,6 +128,8 @@ func (c *comparison) compare() {
 	}
 }
 
+func (c *comparison) booting() bool { return c.host.bootedWithin(min(settleTime, c.learnAfter)) }
+
 func (c *comparison) keep(p part) { c.notes.Best = append(c.notes.Best, p.text()) }
 
 // learn keeps a part once it has been steady, and reports whether it has.
@@ -156,7 +158,7 @@ func (c *comparison) paired(best, now part) {
 			c.learn(now)
 		}
 		return
-	case worse && now.kind.isPort() && c.host.justBooted():
+	case worse && now.kind.isPort() && c.booting():
 		c.awaited = now.shortfall(best)
 	case worse:
 		c.fault("%s", now.shortfall(best))
@@ -187,7 +189,7 @@ func (c *comparison) mayReturn(p part) bool {
 }
 
 func (c *comparison) unseen(p part) {
-	if p.faulty && p.kind.isPort() && c.host.justBooted() {
+	if p.faulty && p.kind.isPort() && c.booting() {
 		c.awaited = fmt.Sprintf("the %s that failed at %s is not set up yet", partNouns[p.kind], p.address())
 	}
 	c.keep(p)

@@ -50,9 +50,12 @@ var (
 type gpuRow map[string]string
 
 func (p *nvidiaSmiProber) Run(ctx context.Context, host Host) probe.Outcome {
+	return p.judge(ctx, host, host.bootedWithin(settleTime))
+}
+
+func (p *nvidiaSmiProber) judge(ctx context.Context, host Host, booting bool) probe.Outcome {
 	var found findings
 	gpus := p.queryGPUs(ctx, host, &found)
-	booting := host.justBooted()
 	awaited := false
 	for _, g := range gpus {
 		g.judge(&found)
@@ -79,15 +82,17 @@ func (p *nvidiaSmiProber) queryGPUs(ctx context.Context, host Host, found *findi
 		return p.queryGPUs(ctx, host, found)
 	}
 	gpus := parseGPURows(output, fields)
+	if len(gpus) > 0 {
+		before := p.driver
+		if p.driver = gpus[0][driverField]; before != "" && before != p.driver && len(p.unsupported) > 0 {
+			p.unsupported = nil // a new driver may have them
+			return p.queryGPUs(ctx, host, found)
+		}
+	}
 	blame(output, err, found)
 	if len(gpus) == 0 {
 		found.doubt("nvidia-smi lists no GPU")
 		return nil
-	}
-	if driver := gpus[0][driverField]; p.driver != "" && driver != p.driver {
-		p.driver, p.unsupported = "", nil // the next run asks the new driver for everything
-	} else {
-		p.driver = driver
 	}
 	if !slices.Contains(fields, remapPendingField) {
 		p.addRemaps(ctx, host, gpus, found)

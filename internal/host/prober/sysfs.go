@@ -88,6 +88,10 @@ func (p sysfsProber) mayRead(sys *sysTree, file string) error {
 	if !sys.has(file) {
 		return syscall.ENOENT
 	}
+	// Each pod brings a virtual interface, and noting its counter would be a write to the Node.
+	if p.Within > 0 && strings.HasPrefix(p.Path, "class/net/*/") && !sys.has(device) {
+		return syscall.ENOENT
+	}
 	if isGlob(p.Path) && sys.isVirtualFunction(device) {
 		return syscall.ENOENT
 	}

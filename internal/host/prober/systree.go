@@ -190,12 +190,13 @@ func (h Host) procFile(name string) string {
 	return string(text[:n])
 }
 
-// justBooted reports whether links and fabrics may still be coming up.
-func (h Host) justBooted() bool {
-	const settleTime = 5 * time.Minute
+// settleTime is how long after a boot links and fabrics may still be coming up.
+const settleTime = 5 * time.Minute
+
+func (h Host) bootedWithin(d time.Duration) bool {
 	seconds, _, _ := strings.Cut(h.procFile("uptime"), " ")
 	uptime, err := time.ParseDuration(seconds + "s")
-	return err == nil && uptime < settleTime
+	return err == nil && uptime < d
 }
 
 // valueOf returns the rest of the first line whose first word is field, with or without a colon.

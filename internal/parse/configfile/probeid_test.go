@@ -28,6 +28,12 @@ func TestAProbeKeepsItsIdentity(t *testing.T) {
 		"kernelLog: {pattern: Oops, count: 2, within: 1h}":                          "da6c79b0",
 		"journal: {unit: kubelet, identifier: a, pattern: b, count: 2, within: 1h}": "a793e3ff",
 		"logFile: {path: /var/log/a, pattern: b, count: 2, within: 1h}":             "686bd5fa",
+		"sysfs: {path: a/*, field: b, equals: [c, d], min: 1, max: 2}":              "757eb92d",
+		"sysfs: {path: a, maxRise: 9, within: 1h, optional: true}":                  "4c181131",
+		"devices: {}":                          "344d5f8e",
+		"devices: {learnAfter: 1h}":            "8bb56120",
+		"nvidiaSmi: {command: [/bin/smi, -a]}": "f1941ce2",
+		"nvme: {maxWear: 90%, optional: true}": "3477bbed",
 	} {
 		got := mustLoad(t, header+"checks: [{name: a, "+fields+"}]", config.Flags{}).Checks[0].ProbeID
 		if got != want {

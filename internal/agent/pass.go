@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/internal/cluster/report"
+	"github.com/muster/muster/internal/decide/health"
 	"github.com/muster/muster/internal/decide/rules"
 	"github.com/muster/muster/internal/host/sources"
 	"github.com/muster/muster/internal/model/caps"
@@ -38,6 +39,8 @@ type outcome struct {
 	reconcile.Pass
 	succeeded time.Time       // the last time that one did
 	decision  *rules.Decision // the last that was made, or nil
+	// seen outlasts the Node, so that the next one gets its faults.
+	seen health.Sighting
 }
 
 // decide is the loop's step before each write. It shows the checks the Node, and
@@ -90,6 +93,7 @@ func (a *Agent) onPass(pass reconcile.Pass) {
 	defer a.busySince.Store(nil)
 	before, decision := a.outcome.Load(), a.loop.decision
 	now := &outcome{Pass: pass, succeeded: before.succeeded, decision: cmp.Or(decision, before.decision)}
+	now.seen = sighting(before.seen, pass)
 	now.Err = a.credential.Explain(pass.Err)
 	if pass.Plan == nil && pass.Node != nil {
 		now.Plan = before.Plan // the last that is known
@@ -124,6 +128,14 @@ func (a *Agent) onPass(pass reconcile.Pass) {
 	}
 }
 
+// sighting returns what is known of the Node after a pass.
+func sighting(before health.Sighting, pass reconcile.Pass) health.Sighting {
+	if pass.Node == nil || pass.Err != nil && before.Node != nil {
+		return before
+	}
+	return health.Sighting{Node: pass.Node, At: time.Now()}
+}
+
 func (a *Agent) passOnNeeds(pass reconcile.Pass, decision *rules.Decision) {
 	switch {
 	case a.opts.DryRun:
@@ -139,8 +151,8 @@ func (a *Agent) passOnNeeds(pass reconcile.Pass, decision *rules.Decision) {
 
 func sameChecks(wanted []check.Spec, running map[string]check.Result) bool {
 	return len(wanted) == len(running) && !slices.ContainsFunc(wanted, func(spec check.Spec) bool {
-		_, ok := running[spec.Name]
-		return !ok
+		result, ok := running[spec.Name]
+		return !ok || result.Demand != spec.Demand
 	})
 }
 

@@ -25,6 +25,7 @@ func (a *Agent) world(snapshot *sources.Snapshot, node *corev1.Node) rules.World
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, plan.MemoAnnotation(snapshot.Config.Instance), last.decision.Desired.Memo)
 	}
 	return rules.World{
+		Last:   a.outcome.Load().seen,
 		Config: snapshot.Config, Version: a.opts.Version, Now: time.Now(), Facts: snapshot.Facts,
 		Results: a.checks.Results(), Node: node, Grants: a.slots.Grants(), Unlimited: a.opts.DryRun,
 	}

@@ -61,6 +61,9 @@ type Want struct {
 	// Optional keys are the last to get room in the Node's annotations, where
 	// the record lives, and give it up to other keys that need it.
 	Optional bool
+	// Shared keys are written whoever set them, and are never recorded. So one
+	// stays as it is when nothing is said of it.
+	Shared bool
 }
 
 // Set says what is wanted of a key, replacing what was said before.

@@ -75,7 +75,7 @@ func (p *Plan) decide(key Key) Change {
 	if !ok {
 		want = Want{State: Absent, Source: source, Why: "no longer wanted"}
 	}
-	ours = ours || key.unrecorded() || len(p.withdrawnFrom(key)) > 0
+	ours = ours || p.unrecorded(key) || len(p.withdrawnFrom(key)) > 0
 	have, there := key.Value(p.node)
 	c := Change{Key: key, From: have, Source: want.Source, Why: want.Why}
 
@@ -96,11 +96,13 @@ func (p *Plan) decide(key Key) Change {
 		c.Op = Remove
 	case there && want.State == Lift && key.Kind == Taint && !key.reserved():
 		decideLift(&c, want)
-	case ours && !key.unrecorded():
+	case ours && !p.unrecorded(key):
 		c.Op = Release
 	}
 	return c
 }
+
+func (p *Plan) unrecorded(key Key) bool { return key.unrecorded() || p.desired.Keys[key].Shared }
 
 // decideLift decides about a taint that another writer set.
 func decideLift(c *Change, want Want) {
@@ -169,7 +171,7 @@ func (p *Plan) Apply(changes []Change) *corev1.Node {
 	node := p.node.DeepCopy()
 	record := Record{Keys: maps.Clone(p.record.Keys), Checks: p.desired.Checks}
 	for _, c := range p.Kept {
-		if !c.unrecorded() {
+		if !p.unrecorded(c.Key) {
 			record.Keys[c.Key] = c.Source
 		}
 	}
@@ -180,7 +182,7 @@ func (p *Plan) Apply(changes []Change) *corev1.Node {
 		case Remove:
 			c.remove(node)
 		}
-		if c.Op == Remove || c.Op == Release || c.unrecorded() {
+		if c.Op == Remove || c.Op == Release || p.unrecorded(c.Key) {
 			delete(record.Keys, c.Key)
 		} else {
 			record.Keys[c.Key] = c.Source

@@ -1,10 +1,12 @@
 // Package health turns what the probes say into what the Node should have. It
-// alone knows what a verdict, a gate, a latch and a silence mean, and when a slot
+// alone knows what a verdict, a gate, a fault and an order mean, and when a slot
 // is needed. It does no I/O and has no clock.
 package health
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -39,16 +41,35 @@ type Check struct {
 type Input struct {
 	Checks []Check
 	// Node has no UID if it is about to be created.
-	Node   *corev1.Node
-	Record plan.Record
-	Memory Memory
-	Orders orders.Orders
+	Node *corev1.Node
+	// Last is the Node after this process's last good pass, if it has made one.
+	Last     Sighting
+	Instance string
+	// TakeOver says which keys may be claimed from other writers.
+	TakeOver []string
+	Record   plan.Record
+	Memory   Memory
+	Orders   orders.Orders
 	// Trial names the checks that an edit which is waiting adds, changes or
 	// removes. Their verdicts begin and end no fault, and their keys are held.
 	Trial map[string]bool
 	// Boot is the boot ID, or "" if it cannot be read.
 	Boot string
 	Now  time.Time
+}
+
+// A Sighting is a Node as it was at one time.
+type Sighting struct {
+	Node *corev1.Node
+	At   time.Time
+}
+
+// Before returns the Node that was seen, if node has since taken its place.
+func (s Sighting) Before(node *corev1.Node) *corev1.Node {
+	if s.Node == nil || s.Node.UID == node.UID {
+		return nil
+	}
+	return s.Node
 }
 
 // An Assessment is where every check stands.
@@ -61,64 +82,176 @@ type Assessment struct {
 	// Next is when time alone will change the assessment, or zero.
 	Next time.Time
 
-	in       Input
-	verdicts []*verdict
-	byName   map[string]*verdict
+	in Input
+	// verdicts has the configured checks, and then those that are gone.
+	verdicts                    []*verdict
+	byName                      map[string]*verdict
+	out, rebooted, returnBegins bool
 }
 
-// A verdict is one check's state, with its latch and its gate allowed for.
+// A verdict is one check's state, with its fault and its gate allowed for.
 type verdict struct {
 	Check
+	// gone is set for a check that is remembered and no longer configured. It has only a name.
+	gone, trial bool
+
 	state   check.State
 	message string
 	runs    int
 	since   time.Time
-	memory  CheckMemory
+	// latched is set while its until keeps it failing, and ends while a window from before a restart does.
+	latched bool
+	ends    time.Time
+	// justBooted is set until its probe has decided in this boot.
+	justBooted bool
+	// demand is set while a return needs it run.
+	demand string
+
+	memory CheckMemory
 	// note is for the record, and before is what the record has now.
 	note, before plan.CheckNote
 	silence      *orders.Order
 	slot         string
 }
 
-// Assess gives each check its verdict.
+// Assess gives each check its verdict. It changes nothing that in refers to.
 func Assess(in Input) *Assessment {
 	a := &Assessment{in: in, byName: make(map[string]*verdict, len(in.Checks))}
-	rebooted := in.Boot != "" && in.Memory.Boot != "" && in.Boot != in.Memory.Boot
-	for _, c := range in.Checks {
-		v := &verdict{Check: c, state: NotApplicable}
-		a.verdicts, a.byName[c.Name] = append(a.verdicts, v), v
-		if c.Applies.Truth == expr.False {
-			continue
-		}
-		v.memory, v.before = in.Memory.Checks[c.Name], in.Record.Checks[c.Name]
-		if rebooted {
-			v.memory = v.memory.afterReboot(c.Until)
-		}
+	a.rebooted = in.Boot != "" && in.Memory.Boot != "" && in.Boot != in.Memory.Boot
+	former := in.Last.Before(in.Node)
+	a.out = orders.IsOut(in.Node) || former != nil && orders.IsOut(former)
+	a.Memory = Memory{Boot: cmp.Or(in.Boot, in.Memory.Boot), History: slices.Clone(in.Memory.History)}
+
+	a.recall()
+	a.beginReturn()
+	for _, v := range a.verdicts {
 		a.judge(v)
-		a.Memory.Boot = cmp.Or(in.Boot, in.Memory.Boot)
-		a.Memory.keep(c.Name, v.memory)
+	}
+	a.prove()
+	for _, v := range a.verdicts {
+		a.conclude(v)
+		a.remember(v)
+	}
+	a.Memory.trimHistory(in.Now)
+	if len(a.Memory.Checks) == 0 && !slices.ContainsFunc(in.Checks, func(c Check) bool { return c.Applies.Truth != expr.False }) {
+		a.Memory.Boot = "" // nothing goes by it, and each boot would cost a write
 	}
 	return a
 }
 
-func (a *Assessment) judge(v *verdict) {
-	v.note = v.before
+// recall makes a verdict for each check, from what the Node remembers of it.
+func (a *Assessment) recall() {
+	former, gone := formerNames(a.in), map[string]bool{}
+	maps.Copy(gone, a.in.Trial)
+	for name := range a.in.Memory.Checks {
+		gone[name] = true
+	}
+	for _, c := range a.in.Checks {
+		v := &verdict{Check: c, memory: a.in.Memory.Checks[former[c.Name]], before: a.in.Record.Checks[cmp.Or(former[c.Name], c.Name)]}
+		a.add(v)
+		delete(gone, former[c.Name])
+		delete(gone, c.Name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(gone)) {
+		c := Check{Check: &config.Check{Spec: check.Spec{Name: name}}, Applies: expr.Result{Truth: expr.False}}
+		a.add(&verdict{Check: c, gone: true, memory: a.in.Memory.Checks[name], before: a.in.Record.Checks[name]})
+	}
+}
+
+func (a *Assessment) add(v *verdict) {
+	a.verdicts, a.byName[v.Name] = append(a.verdicts, v), v
+	v.state, v.trial, v.note = NotApplicable, a.in.Trial[v.Name], v.before
 	if order, ok := a.in.Orders.Silences[v.Name]; ok {
 		v.silence = &order
 	}
-	if v.Applies.Truth == expr.Unknown {
-		v.state, v.message = check.Undecided, "cannot tell whether it applies here: "+v.Applies.Reasons[0]
+	m := &v.memory
+	if m.Fault.Open() {
+		m.Fault.Silenced = m.Fault.Silenced || v.silence != nil
+		// A latch of the last release has none of these.
+		m.Fault.Boot, m.Fault.Reason = cmp.Or(m.Fault.Boot, a.in.Memory.Boot, a.in.Boot), cmp.Or(m.Fault.Reason, v.Reason)
+		if m.Probe == "" && !v.trial {
+			m.Terms.Scope = v.ScopeID
+		}
+	}
+	if a.rebooted {
+		*m = m.afterReboot()
+		if len(v.Result.Failures) == 0 {
+			m.Replayed = time.Time{}
+		}
+	}
+	v.justBooted = m.Rebooted
+}
+
+func (v *verdict) inScope() bool { return v.Applies.Truth == expr.True }
+
+// probed reports whether the check's probe runs all the time. A fault keeps it
+// running where the check no longer applies, since the facts that say so may be
+// the fault's own doing: a host whose GPUs have all left the bus has none.
+func (v *verdict) probed() bool {
+	stays := v.Applies.Truth == expr.False && v.memory.Fault.Open() && !v.trial
+	return !v.gone && !v.OnReturn && (v.inScope() || stays)
+}
+
+func (a *Assessment) judge(v *verdict) {
+	if v.trial {
+		a.try(v)
 		return
 	}
-	v.takeResult()
-	v.applyClear(a.in.Orders.Clears[v.Name], a.in.Now)
-	a.wakeAt(v.latch(a.in.Now))
-	a.notice(v)
-	a.gate(v)
-	switch v.state {
-	case check.Passing:
+	editedOut := v.gone || v.Applies.Truth == expr.False && v.memory.troubled() && v.memory.Terms.Scope != v.ScopeID
+	if editedOut || v.Gate != "" || v.Event { // a gate that waits is no fault
+		if v.memory.Fault.Open() {
+			a.end(v, Removed, "", a.in.Now)
+		}
+		v.memory.Held, v.memory.Repeats = "", nil
+	}
+	if v.gone {
+		v.memory = CheckMemory{}
+		return
+	}
+	if v.Repeat.Count == 0 && v.memory.Held == HeldForRepeats {
+		v.memory.Held = ""
+	}
+
+	switch {
+	case v.Applies.Truth == expr.Unknown && !v.OnReturn:
+		v.doubtScope()
+	case v.probed():
+		v.takeResult()
+	}
+	switch {
+	case v.Gate != "" || v.Event:
+	case v.probed():
+		a.track(v)
+	default:
+		for _, p := range a.pardons(v) {
+			a.pardon(v, p)
+		}
+	}
+	if v.Applies.Truth == expr.False && !v.memory.Fault.Open() {
+		v.state = NotApplicable
+	}
+	if v.state != NotApplicable && v.Applies.Truth != expr.Unknown {
+		a.notice(v)
+		a.gate(v)
+	}
+}
+
+func (v *verdict) doubtScope() {
+	v.state, v.message = check.Undecided, "cannot tell whether it applies here: "+v.Applies.Reasons[0]
+}
+
+// conclude makes the check's note agree with its fault.
+func (a *Assessment) conclude(v *verdict) {
+	if f := v.memory.Fault; v.OnReturn && v.state == NotApplicable && f.Open() {
+		v.state, v.message = check.Failing, f.Message
+	}
+	switch {
+	case v.trial && !a.pardoned(v):
+	case v.state == NotApplicable && !v.trial:
+		v.note, v.memory.Rebooted = plan.CheckNote{}, false
+	case v.trial, v.state == check.Passing, v.state == check.Unknown && a.pardoned(v):
 		v.note.Failing, v.note.Waiting = false, false
-	case check.Failing:
+	case v.state == check.Failing:
 		v.note.Failing = true
 	}
 }
@@ -170,8 +303,24 @@ func (a *Assessment) wakeAt(t time.Time) {
 
 // State returns a check's verdict.
 func (a *Assessment) State(name string) check.State {
-	if v := a.byName[name]; v != nil {
+	switch v := a.byName[name]; {
+	case v == nil:
+		return NotApplicable
+	case v.trial:
+		return check.Undecided // so that what reads it is held too
+	default:
 		return v.state
 	}
-	return NotApplicable
+}
+
+// Probes returns what is to run on this machine.
+func (a *Assessment) Probes() (specs []check.Spec) {
+	for _, v := range a.verdicts {
+		if v.Probe != nil && (v.demand != "" || v.probed()) {
+			spec := v.Spec
+			spec.Demand = v.demand
+			specs = append(specs, spec)
+		}
+	}
+	return specs
 }

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -34,6 +35,11 @@ type Status struct {
 	Ends     time.Time     `json:"ends,omitzero"`
 	Flapping bool          `json:"flapping,omitempty"`
 	Silence  *orders.Order `json:"silence,omitempty"`
+	// FaultSince is set while it has a fault, whatever its probe says now.
+	FaultSince time.Time `json:"faultSince,omitzero"`
+	// Held is set while its taint waits for a return. Repeats counts the ended faults that may lead to that.
+	Held    Hold `json:"held,omitempty"`
+	Repeats int  `json:"repeats,omitempty"`
 	// Trial is set while the check's edit waits, so that State drives no key.
 	Trial bool `json:"trial,omitempty"`
 	// Probe identifies what it probes, so that a preview can tell whether State
@@ -41,18 +47,22 @@ type Status struct {
 	Probe string `json:"probe,omitempty"`
 }
 
-// Statuses returns where each check stands. Call it after [Assessment.Want].
+// Statuses returns where each configured check stands, and then each that is
+// in trouble while its removal waits. Call it after [Assessment.Want].
 func (a *Assessment) Statuses() []Status {
-	statuses := make([]Status, len(a.verdicts))
-	for i, v := range a.verdicts {
-		statuses[i] = v.status()
+	statuses := make([]Status, 0, len(a.verdicts))
+	for _, v := range a.verdicts {
+		if !v.gone || v.state == check.Failing || v.memory.Held != "" {
+			statuses = append(statuses, v.status())
+		}
 	}
 	return statuses
 }
 
 func (v *verdict) status() Status {
-	s := Status{Name: v.Name, State: v.state, Probe: v.ProbeID}
-	if v.state == NotApplicable {
+	s := Status{Name: v.Name, State: v.state, Probe: cmp.Or(v.ProbeID, v.memory.Probe), Trial: v.trial}
+	s.Held, s.Repeats = v.memory.Held, len(v.memory.Repeats)
+	if v.state == NotApplicable && !v.memory.troubled() {
 		return s
 	}
 	s.Message, s.Since, s.Flapping, s.Silence = v.message, stored(v.since), v.Result.Flapping, v.silence
@@ -66,8 +76,14 @@ func (v *verdict) status() Status {
 	if v.Budget != nil {
 		s.Budget = v.Budget.Name
 	}
-	if latch := v.memory.Latch; latch.set() {
-		s.Until, s.Ends = v.Until.String(), latch.Ends
+	if f := v.memory.Fault; f.Open() {
+		s.FaultSince, s.Ends = f.Since, cmp.Or(f.Ends, v.ends)
+		if v.state == check.Failing && !v.trial {
+			s.Since = f.Since
+		}
+	}
+	if v.latched {
+		s.Until = v.Until.String()
 	}
 	return s
 }
@@ -89,6 +105,12 @@ func (s Status) Describe() string {
 		text += " until " + s.Until
 	case s.Flapping:
 		text += ", flapping"
+	}
+	if s.Held != "" {
+		text += ", held"
+	}
+	if s.Trial {
+		text += ", on trial"
 	}
 	if s.Silence != nil {
 		text += ", silenced"

@@ -45,7 +45,7 @@ func (a *Assessment) tally(key plan.Key, votes []vote) vote {
 // reason for key to stay as it is.
 func (v *verdict) hasStakeIn(key plan.Key) bool {
 	if key.Kind == plan.Taint {
-		return v.wasTainting() || v.state == check.Failing
+		return v.wasTainting() || v.state == check.Failing && !v.trial
 	}
 	return v.before.Failing
 }
@@ -55,9 +55,9 @@ func (v vote) breaksTie(earlier vote, have string, there bool) bool {
 	switch v.weight {
 	case lifting: // only a gate with the taint's value can lift another writer's
 		return there && v.want.Value == have
-	case wantsOn: // node-problem-detector shows a condition's latest reason
-		mine, theirs := v.by.memory.Latch, earlier.by.memory.Latch
-		return v.by.Monitor != "" && mine.set() && theirs.set() && mine.Since.After(theirs.Since)
+	case wantsOn: // node-problem-detector shows a condition's latest reason, and of one line the last rule's
+		mine, theirs := v.by.memory.Fault, earlier.by.memory.Fault
+		return v.by.Monitor != "" && v.by.latched && earlier.by.latched && !mine.Since.Before(theirs.Since)
 	}
 	return false
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster/muster/internal/model/caps"
 	"github.com/muster/muster/internal/model/check"
+	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/expr"
 	"github.com/muster/muster/pkg/plan"
 )
@@ -36,28 +37,14 @@ func (a *Assessment) Want(desired *plan.Desired, slots *Slots) {
 	desired.Checks = map[string]plan.CheckNote{}
 	votes := map[plan.Key][]vote{}
 	for _, v := range a.verdicts {
-		if v.state == NotApplicable {
-			continue
-		}
 		cast := func(key plan.Key, w weight, want plan.Want) {
 			want.Source, want.Why = Source(v.Name), cmp.Or(want.Why, v.explain())
 			votes[key] = append(votes[key], vote{w, want, v})
 		}
-		if v.Taint == nil || v.Budget == nil {
-			v.note.Waiting = false
-		}
-		if v.Taint != nil {
-			w, want := v.taintVote(slots)
-			want.Value = v.Taint.Value
-			cast(plan.TaintKey(*v.Taint), w, want)
-		}
-		if v.Condition != "" {
-			w, want := v.conditionVote()
-			cast(plan.Key{Kind: plan.Condition, Name: v.Condition}, w, want)
-		}
-		if v.Required {
-			w, want := v.readyVote(a.in.Node)
-			cast(plan.Ready, w, want)
+		if v.trial {
+			a.trialVotes(v, slots, cast)
+		} else {
+			a.votes(v, slots, cast)
 		}
 		if v.note != (plan.CheckNote{}) {
 			desired.Checks[v.Name] = v.note
@@ -68,6 +55,27 @@ func (a *Assessment) Want(desired *plan.Desired, slots *Slots) {
 		if winner := a.tally(key, all); key != plan.Ready || winner.weight != wantsOff {
 			desired.Set(key, winner.want)
 		}
+	}
+	a.wantOut(desired)
+}
+
+func (a *Assessment) votes(v *verdict, slots *Slots, cast func(plan.Key, weight, plan.Want)) {
+	applies := v.state != NotApplicable
+	if v.Taint == nil || v.Budget == nil {
+		v.note.Waiting = false
+	}
+	if v.Taint != nil && (applies || v.Gate != "" || v.memory.Held != "") {
+		w, want := a.taintVote(v, slots)
+		want.Value = v.Taint.Value
+		cast(plan.TaintKey(*v.Taint), w, want)
+	}
+	if v.Condition != "" && applies {
+		w, want := v.conditionVote()
+		cast(plan.Key{Kind: plan.Condition, Name: v.Condition}, w, want)
+	}
+	if v.Required && applies {
+		w, want := v.readyVote(a.in.Node)
+		cast(plan.Ready, w, want)
 	}
 }
 
@@ -85,26 +93,36 @@ func (v *verdict) explain() string {
 	return text
 }
 
-func (v *verdict) taintVote(slots *Slots) (weight, plan.Want) {
+func (v *verdict) silenced() string { return "check " + v.Name + " is silenced " + v.silence.String() }
+
+func (a *Assessment) taintVote(v *verdict, slots *Slots) (weight, plan.Want) {
+	capped := func(state plan.State, why string) (weight, plan.Want) {
+		return a.withinBudget(v, slots, *v.Taint, v.Budget, plan.Want{State: state, Why: why})
+	}
 	switch gate := v.note.Gate; {
 	case gate == plan.GateOpen:
 		return lifting, plan.Want{State: plan.Lift, Why: "gate " + v.Name + " is open"}
+	case v.Gate != "" && v.state == NotApplicable:
+		// The kubelet may have been given the taint, as on every other host.
+		return lifting, plan.Want{State: plan.Lift, Why: "gate " + v.Name + " does not apply here"}
 	case v.silence != nil:
 		v.note.Waiting = false
-		return wantsOff, plan.Want{State: plan.Absent, Why: "check " + v.Name + " is silenced " + v.silence.String()}
+		return wantsOff, plan.Want{State: plan.Absent, Why: v.silenced()}
+	case v.memory.Held != "" && v.state != check.Failing:
+		return capped(plan.Present, "check "+v.Name+" is held: "+v.memory.Held.Explain(len(v.memory.Repeats)))
 	case v.Applies.Truth == expr.Unknown:
 	case gate == plan.GateClosed:
 		return wantsOn, plan.Want{Why: "gate " + v.Name + " is closed until its check passes"}
 	case gate == plan.GateNew:
 		return undecided, plan.Want{State: plan.Hold, Why: "gate " + v.Name + " is new to this Node, so it only lifts"}
-	case v.state == check.Passing:
+	case v.state == check.Passing, v.state == check.Unknown && a.pardoned(v):
 		return wantsOff, plan.Want{State: plan.Absent}
 	case v.state == check.Failing:
-		return v.withinBudget(slots, plan.Present)
+		return capped(plan.Present, v.explain())
 	}
 	// Until it decides, it needs a slot only for a taint that it was keeping on.
 	if v.wasTainting() || slots.Record.Keys[plan.TaintKey(*v.Taint)] == Source(v.Name) {
-		return v.withinBudget(slots, plan.Hold)
+		return capped(plan.Hold, v.explain())
 	}
 	return undecided, plan.Want{State: plan.Hold}
 }
@@ -114,13 +132,21 @@ func (v *verdict) wasTainting() bool {
 	return v.before.Failing && !v.before.Waiting || v.before.Gate == plan.GateClosed
 }
 
-func (v *verdict) withinBudget(slots *Slots, state plan.State) (weight, plan.Want) {
-	want, grant := slots.Limit(v.Budget, plan.TaintKey(*v.Taint), plan.Want{State: state, Why: v.explain()})
+func (a *Assessment) withinBudget(v *verdict, slots *Slots, taint corev1.Taint, budget *config.Budget, wanted plan.Want) (weight, plan.Want) {
+	key := plan.TaintKey(taint)
+	if a.out {
+		// A Node that is out counts against no cap, so it may not evict either.
+		budget, v.note.Waiting = nil, false
+		if taint.Effect == corev1.TaintEffectNoExecute && !slots.Carries(key) {
+			return wantsOff, plan.Want{State: plan.Absent, Why: wanted.Why + "; the Node is out, so it evicts nothing"}
+		}
+	}
+	want, grant := slots.Limit(budget, key, wanted)
 	v.slot = grant.Slot
 	switch {
 	case grant.Answer != caps.Pending:
 		v.note.Waiting = grant.Answer == caps.Full
-	case v.Budget != nil && state == plan.Present && !slots.Frozen && !slots.Carries(plan.TaintKey(*v.Taint)):
+	case budget != nil && wanted.State == plan.Present && !slots.Frozen && !slots.Carries(key):
 		// When a fleet fails together most answers are "full", which then costs no second write.
 		v.note.Waiting = true
 	}

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/muster/muster/internal/decide/health"
@@ -36,12 +37,7 @@ func expectation(r expr.Result) check.Result {
 	return result
 }
 
-func probesOf(checks []health.Check) []check.Spec {
-	var specs []check.Spec
-	for _, c := range checks {
-		if c.Applies.Truth == expr.True && c.Probe != nil {
-			specs = append(specs, c.Spec)
-		}
-	}
-	return specs
+// probes returns what to run. Whoever only looks on must not start a burn-in.
+func (e *evaluation) probes() []check.Spec {
+	return slices.DeleteFunc(e.health.Probes(), func(spec check.Spec) bool { return e.Unlimited && spec.Demand != "" })
 }

@@ -64,7 +64,7 @@ func TestRemovingACheckRemovesItsKeys(t *testing.T) {
 	w.configure("")
 	w.want(taintK, gone)
 	w.want(healthy, gone)
-	equal(t, 0, len(w.Node.Annotations))
+	equal(t, "", w.Node.Annotations[plan.RecordAnnotation("")])
 }
 
 func TestAnAdminsIdenticalTaintOutlivesRecovery(t *testing.T) {

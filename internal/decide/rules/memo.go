@@ -23,8 +23,19 @@ type memo struct {
 	Pasts   map[string]probe.Past `json:"pasts,omitempty"`
 }
 
+// lastMemo returns what the last decision left. A Node that was deleted and made
+// again is the same machine, so it has its forerunner's, but is new to a rollout.
+func (e *evaluation) lastMemo() memo {
+	former := e.Last.Before(e.Node)
+	if former == nil || plan.ReadMemo(e.Node, e.Config.Instance) != "" {
+		return readMemo(e.Node, e.Config.Instance)
+	}
+	m := readMemo(former, e.Config.Instance)
+	return memo{Memory: m.Memory, Pasts: m.Pasts}
+}
+
 // readMemo takes a memo that it cannot read for an empty one. That forgets
-// latches, and makes any harmful change wait for the rollout.
+// faults, and makes any harmful change wait for the rollout.
 func readMemo(node *corev1.Node, instance string) memo {
 	var m memo
 	if text := plan.ReadMemo(node, instance); text == "" || json.Unmarshal([]byte(text), &m) != nil {
@@ -35,7 +46,7 @@ func readMemo(node *corev1.Node, instance string) memo {
 
 // encode returns "" if there is nothing to remember.
 func (m memo) encode() string {
-	if m.Boot == "" && len(m.Checks) == 0 && len(m.Pasts) == 0 && m.Rollout.Revision == "" {
+	if m.IsEmpty() && len(m.Pasts) == 0 && m.Rollout.Revision == "" {
 		return ""
 	}
 	m.Version = MemoVersion

@@ -33,6 +33,8 @@ type World struct {
 
 	// Node has no UID if it is about to be created, or if it is Unseen.
 	Node *corev1.Node `json:"node"`
+	// Last is the Node after the agent's last good pass.
+	Last health.Sighting `json:"-"`
 	// Unseen is set until the API server has first said whether the Node exists.
 	Unseen bool        `json:"unseen,omitempty"`
 	Grants caps.Grants `json:"grants,omitempty"`
@@ -51,7 +53,9 @@ type Decision struct {
 	// Next is when time alone will change the decision, or zero.
 	Next time.Time
 
-	Checks  []health.Status
+	Checks []health.Status
+	// Memory has the faults, and how a return stands.
+	Memory  health.Memory
 	Rollout RolloutStatus
 	Capped  []health.Capped
 	Orders  orders.Orders
@@ -63,7 +67,7 @@ type Decision struct {
 func Decide(w World) Decision {
 	e := newEvaluation(w)
 	d := Decision{Orders: orders.Read(e.Node, w.Now)}
-	before := readMemo(e.Node, w.Config.Instance)
+	before := e.lastMemo()
 
 	// The keys come in layers, of which the later wins.
 	e.capacity()
@@ -75,6 +79,7 @@ func Decide(w World) Decision {
 	pasts := e.recall(checks, before.Pasts, d.Orders.Clears)
 	e.health = health.Assess(health.Input{
 		Checks: checks, Node: e.Node, Record: e.record, Memory: before.Memory, Orders: d.Orders, Boot: w.Facts.Value("host-boot_id"), Now: w.Now,
+		Last: w.Last, Instance: w.Config.Instance, TakeOver: w.Config.TakeOver,
 	})
 	for i := range w.Config.Rules {
 		e.rule(&w.Config.Rules[i])
@@ -97,8 +102,8 @@ func Decide(w World) Decision {
 		e.freeze("paused " + d.Orders.Pause.String())
 	}
 
-	e.desired.Memo = after.encode()
-	d.Desired, d.Probes, d.Notices, d.Checks = e.desired, probesOf(checks), e.health.Notices, e.health.Statuses()
+	e.desired.Memo, d.Memory = after.encode(), after.Memory
+	d.Desired, d.Probes, d.Notices, d.Checks = e.desired, e.probes(), e.health.Notices, e.health.Statuses()
 	pasts.give(d.Probes)
 	d.Next = earliest(e.health.Next, d.Orders.NextEnd, d.Rollout.SoaksUntil)
 	return d

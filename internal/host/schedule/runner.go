@@ -87,7 +87,10 @@ func (r *Runner) Start(ctx context.Context, specs []check.Spec) {
 		if old != nil {
 			c.inherit(old)
 		}
-		if c.log == nil {
+		switch {
+		case spec.Demand != "":
+			r.workers.Go(func() { r.run(c) })
+		case c.log == nil:
 			r.workers.Go(func() { r.repeat(c) })
 		}
 	}
@@ -98,11 +101,15 @@ func (r *Runner) Start(ctx context.Context, specs []check.Spec) {
 }
 
 // Once runs each check one time, and lets that run decide. A log's backlog decides for it.
+// It leaves out a check that is on demand, which may take an hour and load the machine.
 func (r *Runner) Once(ctx context.Context, specs []check.Spec) {
 	r.mu.Lock()
 	r.checks = make(map[string]*running, len(specs))
 	var logChecks []*logCheck
 	for _, spec := range specs {
+		if spec.Demand != "" {
+			continue
+		}
 		spec.FailureThreshold, spec.SuccessThreshold = 1, 1
 		c := r.add(ctx, spec)
 		if c.log == nil {
@@ -143,6 +150,7 @@ func (c *running) inherit(old *running) {
 	// The same probe would get stuck as the old one may be. Another must not wait for it.
 	if reflect.DeepEqual(old.spec.Probe, c.spec.Probe) {
 		c.guard, c.prober = old.guard, old.prober
+		c.verdict.Failures = old.verdict.Failures
 	}
 }
 
@@ -266,7 +274,8 @@ func (r *Runner) after(c *running, wait time.Duration, do func()) *time.Timer {
 
 func (c *running) result() check.Result {
 	result := c.verdict.Result
-	result.Matches = slices.Clone(result.Matches)
+	result.Demand = c.spec.Demand
+	result.Matches, result.Failures = slices.Clone(result.Matches), slices.Clone(result.Failures)
 	return result
 }
 

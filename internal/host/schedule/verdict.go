@@ -12,6 +12,9 @@ import (
 // A check flaps when its verdict changes flapChanges times within its flap window.
 const flapChanges = 10
 
+// maxFailures is as many as a Node keeps.
+const maxFailures = 20
+
 func flapWindow(spec check.Spec) time.Duration { return max(time.Minute, 20*spec.Interval) }
 
 // steadyTime is how long a flapping check's verdict must last to be believed.
@@ -47,6 +50,10 @@ func (v *verdict) add(run probe.Outcome, spec check.Spec, now time.Time) {
 	v.applyThresholds(run, spec, now)
 	reported := v.damp(spec, now)
 	if reported.State != v.State {
+		if v.State == check.Failing {
+			failure := check.Failure{Began: v.Changed, Ended: now, Message: v.Message, Since: v.Since, Then: reported.State}
+			v.Failures = keepNewest(v.Failures, failure, maxFailures)
+		}
 		v.State, v.Runs, v.Changed = reported.State, v.streak, now
 		v.HasPassed = v.HasPassed || v.State == check.Passing
 		v.Transitions++

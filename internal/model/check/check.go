@@ -16,6 +16,8 @@ type Spec struct {
 	Interval, Timeout time.Duration
 	// The runs in a row that decide. Both are at least 1.
 	FailureThreshold, SuccessThreshold int
+	// Demand, if set, asks for one run, which decides. Another value asks for another.
+	Demand string
 	// Past is for a probe that has one, and is nil until it is known.
 	Past *probe.Past
 }
@@ -36,6 +38,16 @@ const (
 // A Match is a log line that a check looks for, or a run of a plugin that found a problem.
 type Match = probe.Match
 
+// A Failure is a time for which a check was failing.
+type Failure struct {
+	Began   time.Time `json:"began"`
+	Ended   time.Time `json:"ended"`
+	Message string    `json:"message,omitempty"`
+	// Since is the last that the Result had, and Then the state that followed.
+	Since int64 `json:"since,omitempty"`
+	Then  State `json:"then"`
+}
+
 // A Result is where a check stands.
 type Result struct {
 	State State `json:"state"`
@@ -50,6 +62,12 @@ type Result struct {
 	Transitions int           `json:"transitions,omitempty"`
 	// Changed is when State last changed.
 	Changed time.Time `json:"changed,omitzero"`
+
+	// Failures has its latest that are over, oldest first, since one may come
+	// and go while the API server is away.
+	Failures []Failure `json:"failures,omitempty"`
+	// Demand is the Spec's.
+	Demand string `json:"demand,omitempty"`
 
 	// First is the outcome of the first run that said anything, whatever the
 	// thresholds. It is empty until then.

@@ -112,6 +112,10 @@ type Check struct {
 	Arguments []expr.Template
 	// ProbeID is the same wherever the same probe is configured.
 	ProbeID string
+	// ScopeID does the same for Scope. It is empty if that is every machine.
+	ScopeID string
+	// OnReturn is set if it runs once for each `muster return`, and at no other time.
+	OnReturn bool
 	// ReadsLog is set for a log probe, and Windowed if it has within.
 	ReadsLog, Windowed bool
 	// Condition is True while the check passes, unless Inverted.
@@ -127,7 +131,8 @@ type Check struct {
 	// came from, or the file's name if it has none. It is empty for any other check.
 	Monitor string
 	// Until keeps the check failing after its cause has gone.
-	Until Until
+	Until  Until
+	Repeat Repeat
 
 	Taint    *corev1.Taint
 	Required bool
@@ -154,6 +159,16 @@ func (u Until) String() string {
 	}
 	return u.After.String()
 }
+
+// Repeat holds a check's taint once Count of its faults have begun Within a time.
+// The zero value never does.
+type Repeat struct {
+	Count  int
+	Within time.Duration
+}
+
+// MaxRepeats is the highest Count, since each is stored.
+const MaxRepeats = 20
 
 // Gate says how long a check's first pass holds for. It is empty for no gate.
 type Gate string

@@ -40,7 +40,7 @@ func (l *loader) checks(doc *document) (lines map[string]config.Line) {
 		for _, c := range l.npdChecks(file) {
 			c.Name = unique(c.Name, lines)
 			_, c.ReadsLog = c.Probe.(probe.Log)
-			c.ProbeID = importedProbeID(c.Probe)
+			c.ProbeID, c.Repeat = importedProbeID(c.Probe), defaultRepeat(c.Until)
 			add(c, file.line)
 		}
 	}
@@ -78,7 +78,9 @@ func (l *loader) check(d checkDoc) config.Check {
 	c.FailureThreshold, c.SuccessThreshold = d.thresholds()
 	scheduleHardware(&c)
 
-	c.ProbeID = probeID(d.probeDoc)
+	if c.ProbeID = probeID(d.probeDoc); c.Expect != nil {
+		c.ProbeID = probeID(d.Expect)
+	}
 	c.ReadsLog, c.Windowed = d.log()
 	c.Event = l.boolean(d.NotifyOnly)
 	if c.Event && !c.ReadsLog {
@@ -117,6 +119,11 @@ func (l *loader) effects(d checkDoc, c *config.Check) {
 	if d.Until.given() {
 		c.Until = l.until(d.Until)
 	}
+	if c.When != nil || c.Hosts != nil {
+		c.ScopeID = probeID(d.scopeDoc)
+	}
+	l.checkRepeat(d, c)
+	l.checkRun(d, c)
 	l.checkGate(d, c)
 	l.checkTaint(d, c)
 	if c.Event && (d.Condition.given() || d.Taint.Self.given() || d.Until.given() || c.Required) {

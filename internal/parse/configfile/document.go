@@ -92,6 +92,12 @@ type taintDoc struct {
 	Effect scalar `yaml:"effect" enum:"NoSchedule,PreferNoSchedule,NoExecute" required:"true" doc:"The taint's effect."`
 }
 
+type repeatDoc struct {
+	Self   scalar `yaml:",short" type:"boolean"`
+	Count  scalar `yaml:"count" type:"integer" doc:"How many faults. The default is 3."`
+	Within scalar `yaml:"within" doc:"The time in which they began. The default is 168h."`
+}
+
 type checkDoc struct {
 	Self scalar `yaml:",line"`
 	Name scalar `yaml:"name" required:"true" doc:"Lower-case letters, digits and '-', 57 at most."`
@@ -113,8 +119,10 @@ type checkDoc struct {
 	Budget    scalar   `yaml:"budget" doc:"The one of budgets that caps this check's taint, in place of maxNodes."`
 	capDoc    `yaml:",inline"`
 
-	Until      scalar `yaml:"until" doc:"Keep failing after the cause has gone: until reboot, until cleared, or for a duration."`
-	NotifyOnly scalar `yaml:"notifyOnly" type:"boolean" doc:"With a log probe: post an Event for each match, and never fail."`
+	Until      scalar    `yaml:"until" doc:"Keep failing after the cause has gone: until reboot, until cleared, or for a duration."`
+	Repeat     repeatDoc `yaml:"repeat" doc:"Keep the taint after a fault that keeps coming back, until muster return. It is on with until: reboot; false turns it off."`
+	Run        scalar    `yaml:"run" enum:"always,onReturn" doc:"With onReturn it runs only for muster return, which it must pass. Its timeout is then 1h by default."`
+	NotifyOnly scalar    `yaml:"notifyOnly" type:"boolean" doc:"With a log probe: post an Event for each match, and never fail."`
 }
 
 const apiVersion = "muster.internal/v1"

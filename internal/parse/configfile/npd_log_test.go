@@ -36,6 +36,7 @@ func TestLogRulesBecomeChecks(t *testing.T) {
 		{
 			Spec: spec("pump-stopped", "stopped.*", ""), Condition: "PumpBroken", Inverted: true, Reason: "PumpStopped",
 			PassReason: "PumpFine", PassMessage: "it pumps", Monitor: "pumps", ReadsLog: true, Until: config.Until{Reboot: true},
+			Repeat: config.Repeat{Count: 3, Within: 168 * time.Hour},
 		},
 	}, c.Checks)
 }

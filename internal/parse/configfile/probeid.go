@@ -17,7 +17,7 @@ import (
 // probeID goes by the probe as it is written, since a resolved path differs
 // between a node and the laptop that previews its config. A field that is not
 // given adds nothing, so a new one changes no identity.
-func probeID(d probeDoc) string {
+func probeID[Doc probeDoc | whenDoc | scopeDoc](d Doc) string {
 	digest := sha256.New()
 	var add func(name string, v reflect.Value)
 	add = func(name string, v reflect.Value) {

@@ -1,6 +1,7 @@
 package configfile
 
 import (
+	"cmp"
 	"encoding/json"
 	"reflect"
 	"slices"
@@ -67,7 +68,7 @@ func schemaOf(t reflect.Type, tag reflect.StructTag) *schema {
 func objectSchema(t reflect.Type) *schema {
 	s := &schema{Type: types{"object"}, Properties: map[string]*schema{}, Closed: new(false)}
 	if self, _ := t.FieldByName("Self"); self.Tag.Get("yaml") == ",short" {
-		s.Type = append(s.Type, "string")
+		s.Type = append(s.Type, cmp.Or(self.Tag.Get("type"), "string"))
 	}
 	for name, field := range fieldsOf(t) {
 		s.Properties[name] = schemaOf(field.Type, field.Tag)

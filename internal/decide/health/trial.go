@@ -1,0 +1,60 @@
+package health
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster/muster/internal/model/check"
+	"github.com/muster/muster/internal/model/expr"
+	"github.com/muster/muster/pkg/plan"
+)
+
+// try gives a check on trial its probe's own verdict. Only a person ends its fault.
+func (a *Assessment) try(v *verdict) {
+	switch {
+	case v.gone && (v.memory.Fault.Open() || v.before.Failing):
+		v.state, v.message = check.Failing, v.memory.Fault.Message
+	case v.Applies.Truth == expr.Unknown:
+		v.doubtScope()
+	case v.probed():
+		v.takeResult()
+	}
+	for _, p := range a.pardons(v) {
+		a.pardon(v, p)
+	}
+	v.discountCleared()
+	if v.gone && a.pardoned(v) {
+		v.state = NotApplicable
+	}
+}
+
+// trialVotes keeps the keys of a check on trial as they were before its edit.
+func (a *Assessment) trialVotes(v *verdict, slots *Slots, cast func(plan.Key, weight, plan.Want)) {
+	hold := plan.Want{State: plan.Hold, Why: "an edit to check " + v.Name + " is waiting"}
+	lift := plan.Want{State: plan.Absent, Why: "check " + v.Name + " was cleared or returned"}
+	if v.silence != nil {
+		lift.Why = v.silenced()
+	}
+	terms := v.memory.Terms
+	lifts := v.silence != nil || a.pardoned(v) || terms.Taint != nil && !v.memory.troubled()
+
+	var faultTaint plan.Key
+	if terms.Taint != nil && !lifts {
+		faultTaint = plan.TaintKey(*terms.Taint)
+		want := plan.Want{Value: terms.Taint.Value, Why: "check " + v.Name + " failed, and an edit to it is waiting"}
+		w, want := a.withinBudget(v, slots, *terms.Taint, terms.Budget, want)
+		cast(faultTaint, w, want)
+	}
+	for key, source := range a.in.Record.Keys {
+		switch {
+		case source != Source(v.Name) || key == faultTaint:
+		case key.Kind == plan.Taint && lifts:
+			cast(key, wantsOff, lift)
+		default:
+			cast(key, undecided, hold)
+		}
+	}
+	ready := conditionOf(a.in.Node, plan.Ready.Name)
+	if f := v.memory.Fault; f.Open() && ready.Status == corev1.ConditionFalse && ready.Reason == f.Reason {
+		cast(plan.Ready, undecided, hold)
+	}
+}

@@ -52,7 +52,7 @@ func (p clockProber) judge(status clockStatus) probe.Outcome {
 }
 
 // SinceBoot returns how long the machine has been running, on the clock that
-// the kernel log and the journal use. Setting the time does not move it.
+// the journal uses. Setting the time does not move it.
 func SinceBoot() time.Duration {
 	var now unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // it fails only for an unknown clock

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io/fs"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // A kernelReader reads /dev/kmsg. A record's position is its sequence number, plus 1.
@@ -18,29 +20,39 @@ type kernelReader struct {
 
 func (k *kernelReader) read(ctx context.Context, out *dispatcher) error {
 	t := tail{host: k.host, path: "/dev/kmsg"}
+	booted := time.Now().Add(-kernelClock())
 	var r record
-	line := func(text []byte) {
-		entry, ok := parseKernelRecord(text)
+	err := t.follow(ctx, out, func(line []byte) {
+		entry, ok := parseKernelRecord(line)
 		if !ok || entry.sequence < r.position {
 			return
 		}
 		if k.furthest > 0 && entry.sequence > k.furthest {
 			out.lost(entry.sequence - k.furthest)
 		}
-		r.position, r.text, r.at = entry.sequence+1, entry.text, t.lines.readAt
+		r.position, r.text, r.at = entry.sequence+1, entry.text, t.readAt
 		k.furthest = max(k.furthest, r.position)
-		if !out.live { // the kernel's clock drifts, so it dates only what is not new
-			r.at = r.at.Add(min(entry.sinceBoot-t.lines.sinceBoot, 0))
+		// No program can read the very clock that dates records, so that dates only the backlog.
+		if logged := booted.Add(entry.sinceBoot); !t.live && logged.Before(r.at) {
+			r.at = logged
 		}
 		if len(r.text) > 0 {
 			out.record(&r)
 		}
-	}
-	err := t.follow(ctx, lineSink{line, out})
+	})
 	if errors.Is(err, fs.ErrNotExist) { // every Linux has it, so it is hidden
 		err = fmt.Errorf("the host's /dev/kmsg %w", errNotMounted)
 	}
 	return withAdvice(fmt.Errorf("the kernel log needs /dev/kmsg and CAP_SYSLOG: %w", err))
+}
+
+// kernelClock returns the time since boot as the kernel's records count it: at
+// the hardware's own rate. [SinceBoot] has the time daemon's corrections, which
+// can come to many minutes in a year.
+func kernelClock() time.Duration {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC_RAW, &now) // it fails only for an unknown clock
+	return time.Duration(now.Nano())
 }
 
 type kernelRecord struct {

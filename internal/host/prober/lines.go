@@ -3,7 +3,6 @@ package prober
 import (
 	"bytes"
 	"runtime"
-	"time"
 )
 
 const (
@@ -13,25 +12,17 @@ const (
 	readSize = 64 << 10
 )
 
-// A lineSink takes what is read from a file.
-type lineSink struct {
-	// line gets each line without its newline, valid until it returns.
-	line func(text []byte)
-	out  *dispatcher
-}
-
 // A splitter cuts a stream into lines, in bounded memory.
 type splitter struct {
 	partial []byte
 	// overlong is set while the rest of a line is being dropped.
 	overlong bool
-	// readAt and sinceBoot are when the latest data came. Asking for each line would be slow.
-	readAt    time.Time
-	sinceBoot time.Duration
+	// line gets each line without its newline, valid until it returns. cut is called for each that was too long.
+	line func(text []byte)
+	cut  func()
 }
 
-func (s *splitter) write(data []byte, sink lineSink) {
-	s.readAt, s.sinceBoot = time.Now(), SinceBoot()
+func (s *splitter) write(data []byte) {
 	for len(data) > 0 {
 		if len(s.partial) == 0 && data[0] == 0 {
 			// A file that is truncated under its writer starts with a hole.
@@ -44,15 +35,15 @@ func (s *splitter) write(data []byte, sink lineSink) {
 			s.overlong = !complete
 		case len(s.partial)+len(piece) > maxLine:
 			s.partial = append(s.partial, piece[:maxLine-len(s.partial)]...)
-			s.flush(sink)
+			s.flush()
 			s.overlong = !complete
-			sink.out.lost(1)
+			s.cut()
 		case complete && len(s.partial) == 0:
-			sink.line(piece)
+			s.line(piece)
 		default:
 			s.partial = append(s.partial, piece...)
 			if complete {
-				s.flush(sink)
+				s.flush()
 			}
 		}
 	}
@@ -60,9 +51,9 @@ func (s *splitter) write(data []byte, sink lineSink) {
 }
 
 // flush ends the line that is being read.
-func (s *splitter) flush(sink lineSink) {
+func (s *splitter) flush() {
 	if len(s.partial) > 0 {
-		sink.line(s.partial)
+		s.line(s.partial)
 	}
 	s.partial, s.overlong = s.partial[:0], false
 }

@@ -15,55 +15,92 @@ import (
 
 // A fileReader reads the lines that are added to a file. None is ever read
 // twice, so a line's position is the time since boot at which it was read.
+// A file whose lines are dated is read from its start, and the date is the position.
 type fileReader struct{ tail tail }
 
 func (f *fileReader) read(ctx context.Context, out *dispatcher) error {
+	t := &f.tail
+	if out.format != nil {
+		t = &tail{host: t.host, path: t.path}
+	}
 	var r record
-	line := func(text []byte) {
-		r.at, r.position = f.tail.lines.readAt, int64(f.tail.lines.sinceBoot)
-		r.text = bytes.TrimSuffix(text, []byte{'\r'})
+	return withAdvice(t.follow(ctx, out, func(line []byte) {
+		r.at, r.position, r.text = t.readAt, int64(t.readSinceBoot), bytes.TrimSuffix(line, []byte{'\r'})
+		if out.format != nil {
+			out.format.sample(r.text)
+		}
 		out.record(&r)
+	}))
+}
+
+// A lineFormat reads a line as a node-problem-detector filelog monitor does.
+type lineFormat struct {
+	probe.Format
+	path               string
+	timestamp, message *regexp.Regexp
+	zone               *time.Location
+
+	// unsampled is how many lines may pass before the next is sampled, and
+	// undated how many samples in a row have had no date.
+	unsampled, undated int
+	everDated          bool
+}
+
+// newLineFormat returns nil for a source that has no format.
+func newLineFormat(host Host, source probe.Source) (*lineFormat, error) {
+	if source.Format == nil {
+		return nil, nil
 	}
-	return withAdvice(f.tail.follow(ctx, lineSink{line, out}))
-}
-
-// A datedFileReader reads a file from its start, as a node-problem-detector
-// filelog monitor does. A line's position is its timestamp.
-type datedFileReader struct {
-	host   Host
-	path   string
-	format probe.Format
-}
-
-func (f *datedFileReader) read(ctx context.Context, out *dispatcher) error {
-	timestamp, timestampErr := regexp.Compile(f.format.Timestamp)
-	message, messageErr := regexp.Compile(f.format.Message)
+	timestamp, timestampErr := regexp.Compile(source.Format.Timestamp)
+	message, messageErr := regexp.Compile(source.Format.Message)
 	if err := errors.Join(timestampErr, messageErr); err != nil {
-		return fmt.Errorf("pluginConfig: %w", err)
+		return nil, fmt.Errorf("pluginConfig: %w", err)
 	}
-	zone := f.host.timeZone()
-	line := func(text []byte) {
-		text = bytes.TrimSuffix(text, []byte{'\r'})
-		if slices.ContainsFunc(f.format.Skip, func(skip string) bool { return bytes.Contains(text, []byte(skip)) }) {
-			return
-		}
-		messages := message.FindSubmatch(text)
-		if messages == nil {
-			return
-		}
-		stamps := timestamp.FindSubmatch(text)
-		if stamps == nil {
-			return
-		}
-		at, err := time.ParseInLocation(f.format.Layout, string(stamps[len(stamps)-1]), zone)
-		if err != nil {
-			return
-		}
-		at = withYear(at, time.Now())
-		out.record(&record{position: at.UnixNano(), at: at, text: messages[len(messages)-1]})
+	return &lineFormat{Format: *source.Format, path: source.Path, timestamp: timestamp, message: message, zone: host.timeZone()}, nil
+}
+
+// decode gives r its date and leaves only its message. It returns false for a line that is skipped.
+func (f *lineFormat) decode(r *record, notBefore time.Time) bool {
+	at, dated := f.date(r.text)
+	if !dated || at.Before(notBefore) || slices.ContainsFunc(f.Skip, func(skip string) bool { return bytes.Contains(r.text, []byte(skip)) }) {
+		return false
 	}
-	t := tail{host: f.host, path: f.path}
-	return withAdvice(t.follow(ctx, lineSink{line, out}))
+	groups := f.message.FindSubmatch(r.text)
+	if groups == nil {
+		return false
+	}
+	r.position, r.at, r.text = at.UnixNano(), at, groups[len(groups)-1]
+	return true
+}
+
+func (f *lineFormat) date(line []byte) (time.Time, bool) {
+	groups := f.timestamp.FindSubmatch(line)
+	if groups == nil {
+		return time.Time{}, false
+	}
+	at, err := time.ParseInLocation(f.Layout, string(groups[len(groups)-1]), f.zone)
+	return withYear(at, time.Now()), err == nil
+}
+
+// sample notes whether a line has a date. While they do, it looks at few of them.
+func (f *lineFormat) sample(line []byte) {
+	if f.unsampled > 0 {
+		f.unsampled--
+	} else if _, dated := f.date(line); dated {
+		f.unsampled, f.undated, f.everDated = 30, 0, true
+	} else if len(bytes.TrimSpace(line)) > 0 {
+		f.undated++
+	}
+}
+
+// problem says if the format does not fit the file, so that no rule can match.
+// Some lines with no date, such as a stack trace's, are usual. f may be nil.
+func (f *lineFormat) problem() error {
+	const longestTrace = 1000
+	if f == nil || f.undated == 0 || f.everDated && f.undated < longestTrace {
+		return nil
+	}
+	return fmt.Errorf("the lines of %s have no date that fits the monitor's timestamp %#q and timestampFormat %q", f.path, f.Timestamp, f.Layout)
 }
 
 // withYear dates a syslog timestamp, which has no year. In January, December is last year's.

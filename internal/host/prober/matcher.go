@@ -1,10 +1,10 @@
 package prober
 
 import (
-	"bytes"
+	"math"
 	"regexp"
+	"regexp/syntax"
 	"time"
-	"unicode/utf8"
 
 	"github.com/muster/muster/internal/model/probe"
 )
@@ -13,67 +13,82 @@ import (
 //
 // A regexp takes a microsecond or more for a line, and nearly every line
 // matches nothing. So one pass first looks for the words that each pattern
-// requires, and a pattern is tried only while all of its words are in sight:
-// in the line itself or, under node-problem-detector's rules, in the buffer.
+// requires, and a line that gives no pattern its words is not even decoded.
 type matcher struct {
 	selection probe.Selection
+	// format is nil unless the lines carry their own dates.
+	format    *lineFormat
 	notBefore time.Time
 	patterns  []*pattern
-	needs     []*need
-	finder    *wordFinder
-	recent    history
+	finder    wordFinder
+	// recent is nil unless a pattern spans lines.
+	recent *history
 
-	// line numbers the lines from 1. No pattern can match one from hopeless on.
-	line, hopeless int64
+	// line numbers the lines, and candidates are the patterns whose words the latest has.
+	line       int64
+	candidates []*pattern
+	// tries is the most that any pattern has left.
+	tries int64
 }
 
 type pattern struct {
-	Watch
-	regexp   *regexp.Regexp
-	needs    []*need
-	hopeless int64
-	position int64 // of its latest match
+	regexp  *regexp.Regexp
+	matched func(record)
+	// spansLines is set if it must see the whole of node-problem-detector's buffer.
+	spansLines bool
+	// tries is how many more lines it may match.
+	tries int64
+	// seen has a bit for each set of its words that is in the line numbered seenIn.
+	seen   uint8
+	seenIn int64
 }
 
-// A need is a set of words, one of which is in any match of its pattern.
-type need struct {
-	pattern *pattern
-	// outOfSight is the first line at which its latest sighting no longer counts.
-	outOfSight int64
+func newMatcher(selection probe.Selection, format *lineFormat) *matcher {
+	m := &matcher{selection: selection, format: format}
+	now := time.Now()
+	if selection.Delay > 0 || format != nil { // only a file has lines from before this boot
+		m.notBefore = now.Add(selection.Delay - SinceBoot())
+	}
+	if lookback := now.Add(-selection.Lookback); selection.Buffer > 0 && lookback.After(m.notBefore) {
+		m.notBefore = lookback
+	}
+	return m
 }
 
-const never = 1<<63 - 1
+// addPattern has matched called for each match, with the lines that it touches.
+func (m *matcher) addPattern(re *regexp.Regexp, matched func(record)) {
+	tree, _ := syntax.Parse(re.String(), syntax.Perl) // it has compiled
+	p := &pattern{regexp: re, matched: matched, spansLines: m.selection.Buffer > 1 && !staysInLastLine(tree)}
+	m.patterns = append(m.patterns, p)
+	sets := requiredWords(tree)
+	if p.spansLines {
+		sets = sets[:min(len(sets), 1)] // the others may be in other lines
+		m.recent = newHistory(m.selection.Buffer, m.format != nil, m.decode)
+	}
+	if len(sets) == 0 {
+		p.tries, m.tries = math.MaxInt64, math.MaxInt64
+	}
+	for i, words := range sets {
+		for _, word := range words {
+			m.finder.add(word, func() { m.sawWord(p, 1<<i, 1<<len(sets)-1) })
+		}
+	}
+}
 
-func newMatcher(selection probe.Selection, watches []Watch) (*matcher, error) {
-	m := &matcher{selection: selection, recent: newHistory(selection.Buffer)}
-	if selection.Buffer > 0 {
-		m.notBefore = time.Now().Add(-min(selection.Lookback, SinceBoot()-selection.Delay))
+// sawWord notes that the current line has a word from one of all a pattern's sets.
+func (m *matcher) sawWord(p *pattern, set, all uint8) {
+	if p.seenIn != m.line {
+		p.seenIn, p.seen = m.line, 0
 	}
-	var words [][]string
-	for _, w := range watches {
-		compiled, err := w.Log.Compile()
-		if err != nil {
-			return nil, err
-		}
-		p := &pattern{Watch: w, regexp: compiled}
-		for _, alternatives := range requiredWords(compiled.String()) {
-			p.needs = append(p.needs, &need{pattern: p})
-			words = append(words, alternatives)
-		}
-		if len(p.needs) == 0 {
-			p.hopeless, m.hopeless = never, never
-		}
-		m.patterns, m.needs = append(m.patterns, p), append(m.needs, p.needs...)
+	if p.seen != all && p.seen|set == all {
+		m.candidates = append(m.candidates, p)
 	}
-	m.finder = newWordFinder(words, m.sighted)
-	return m, nil
+	p.seen |= set
 }
 
 func (m *matcher) selects(r *record) bool {
 	s := &m.selection
 	switch {
-	case s.Buffer > 0 && r.at.Before(m.notBefore):
-		return false
 	case s.Unit != "" && s.Unit != string(r.unit) && s.Unit != string(r.aboutUnit):
 		return false
 	case s.Identifier != "":
@@ -83,99 +98,52 @@ func (m *matcher) selects(r *record) bool {
 	return s.Unit != "" || string(r.identifier) != "muster"
 }
 
+// decode leaves in r what the patterns see of it. It returns false if that is nothing.
+func (m *matcher) decode(r *record) bool {
+	if m.format != nil {
+		return m.format.decode(r, m.notBefore)
+	}
+	return !r.at.Before(m.notBefore)
+}
+
 func (m *matcher) add(r *record) {
 	if !m.selects(r) {
 		return
 	}
 	m.line++
+	m.candidates = m.candidates[:0]
 	m.finder.scan(r.text)
-	if m.selection.Buffer > 0 {
+	if m.recent != nil {
 		m.recent.add(r)
 	}
-	if m.line >= m.hopeless {
+	if len(m.candidates) > 0 || m.tries > 0 {
+		m.tryPatterns(*r)
+	}
+}
+
+func (m *matcher) tryPatterns(r record) {
+	if !m.decode(&r) {
 		return
 	}
+	for _, p := range m.candidates {
+		p.tries = 1
+		if p.spansLines {
+			p.tries = int64(m.selection.Buffer) // until this line leaves the buffer
+		}
+		m.tries = max(m.tries, p.tries)
+	}
+	m.tries--
 	for _, p := range m.patterns {
-		switch {
-		case m.line >= p.hopeless:
-		case m.selection.Buffer > 0:
-			joined := m.recent.joined()
-			if span := p.regexp.FindIndex(joined); span != nil {
-				text, at := m.recent.from(span[0])
-				p.report(r.position, at, text)
+		if p.tries == 0 {
+			continue
+		}
+		p.tries--
+		if p.spansLines {
+			if text, at, ok := m.recent.match(p.regexp); ok {
+				p.matched(record{position: r.position, at: at, text: text})
 			}
-		case p.regexp.Match(r.text):
-			p.report(r.position, r.at, r.text)
+		} else if p.regexp.Match(r.text) {
+			p.matched(r)
 		}
 	}
-}
-
-// sighted notes that the current line meets one of the needs.
-func (m *matcher) sighted(index int) {
-	n := m.needs[index]
-	n.outOfSight = m.line + int64(max(m.selection.Buffer, 1))
-	hopeless := n.outOfSight
-	for _, other := range n.pattern.needs {
-		hopeless = min(hopeless, other.outOfSight)
-	}
-	n.pattern.hopeless = hopeless
-	m.hopeless = max(m.hopeless, hopeless)
-}
-
-func (p *pattern) report(position int64, at time.Time, text []byte) {
-	p.position = max(position, p.position+1)
-	line := string(text[:min(len(text), probe.MaxMessage+utf8.UTFMax)])
-	if p.Log.Suffix != "" {
-		line += "; " + p.Log.Suffix
-	}
-	p.Listener.Matched(probe.Match{Position: p.position, At: at, Line: probe.Clean(line, probe.MaxMessage)})
-}
-
-// A history is node-problem-detector's buffer: the latest lines, with empty
-// ones in place of those that have not come yet.
-type history struct {
-	lines  []pastLine
-	oldest int
-	// text is the lines joined, or is empty if a line has come since.
-	text []byte
-}
-
-type pastLine struct {
-	text []byte
-	at   time.Time
-}
-
-func newHistory(size int) history { return history{lines: make([]pastLine, size)} }
-
-func (h *history) add(r *record) {
-	const maxBytes = 1 << 20
-	line := &h.lines[h.oldest]
-	line.text = append(line.text[:0], r.text[:min(len(r.text), maxBytes/len(h.lines))]...)
-	line.at = r.at
-	h.oldest = (h.oldest + 1) % len(h.lines)
-	h.text = h.text[:0]
-}
-
-func (h *history) line(i int) *pastLine { return &h.lines[(h.oldest+i)%len(h.lines)] }
-
-func (h *history) joined() []byte {
-	if len(h.text) == 0 {
-		for i := range h.lines {
-			h.text = append(append(h.text, h.line(i).text...), '\n')
-		}
-	}
-	return h.text[:len(h.text)-1]
-}
-
-// from returns the whole lines from an offset in the joined text to its end,
-// and the time of the first.
-func (h *history) from(offset int) ([]byte, time.Time) {
-	joined := h.joined()
-	first := len(h.lines) - 1
-	start := len(joined) - len(h.line(first).text)
-	for first > 0 && offset < start-1 && !h.line(first-1).at.IsZero() {
-		first--
-		start -= len(h.line(first).text) + 1
-	}
-	return bytes.TrimSpace(joined[start:]), h.line(first).at
 }

@@ -2,6 +2,7 @@ package prober
 
 import (
 	"regexp"
+	"regexp/syntax"
 	"strings"
 	"sync"
 	"testing"
@@ -57,7 +58,7 @@ func feed(logs []probe.Log, lines []string) ([]heard, error) {
 	for i, log := range logs {
 		watches = append(watches, Watch{log, &recorders[i]})
 	}
-	out, err := newDispatcher(watches)
+	out, err := new(Stream).newDispatcher(watches)
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +95,7 @@ func TestNodeProblemDetectorsRules(t *testing.T) {
 func TestLookbackDelayAndSuffix(t *testing.T) {
 	lookback := min(SinceBoot()/2, time.Minute)
 	var recent, delayed recorder
-	out, err := newDispatcher([]Watch{
+	out, err := new(Stream).newDispatcher([]Watch{
 		{probe.Log{Pattern: ".+", Suffix: "call us", Selection: probe.Selection{Buffer: 1, Lookback: lookback}}, &recent},
 		{probe.Log{Pattern: ".+", Selection: probe.Selection{Buffer: 1, Lookback: lookback, Delay: SinceBoot() + time.Hour}}, &delayed},
 	})
@@ -111,20 +112,23 @@ func TestRequiredWords(t *testing.T) {
 		`NVRM: Xid .*: (48|79),`:     {{"NVRM: Xid "}},
 		`task \w+ blocked for`:       {{" blocked for"}, {"task "}},
 		`(disk|raid) (failed)+( x)?`: {{"failed"}, {"disk", "raid"}},
+		`(?i)segfault`:               {{"EGFAULT"}},
 		`oops|\d+`:                   nil,
 		`(abc)*`:                     nil,
 	} {
-		equal(t, want, requiredWords(pattern))
+		tree, err := syntax.Parse(pattern, syntax.Perl)
+		must(t, err)
+		equal(t, want, requiredWords(tree))
 	}
 }
 
 func TestLookingForWordsFirstChangesNoMatch(t *testing.T) {
-	pieces := []string{"a", "b", "ab", "bab", "A", "k", "\u212a", "s", "\u017f", "é", "É", " ", "\ufffd"}
+	pieces := []string{"a", "b", "ab", "bab", "aba", "BAB", "A", "k", "\u212a", "s", "\u017f", "é", "É", " ", "\ufffd"}
 	word := rapid.Custom(func(t *rapid.T) string {
 		return strings.Join(rapid.SliceOfN(rapid.SampledFrom(pieces), 1, 3).Draw(t, "pieces"), "")
 	})
 	part := rapid.Custom(func(t *rapid.T) string {
-		shape := rapid.SampledFrom([]string{"X", "X", "(X)?", "(X)+", "(X){0,2}", "(X){2}", "(X|Y)", "X|Y", "(X|)", "(?i:X)", ".*", `\n`, "(?s:.)", "^"}).Draw(t, "shape")
+		shape := rapid.SampledFrom([]string{"X", "X", "(X)?", "(X)+", "(X){0,2}", "(X){2}", "(X|Y)", "X|Y", "(X|)", "(?i:X)", ".*", `\n`, "(?s:.)", "^", `\s`, `[^a]`, `\b`, "(?m:^)"}).Draw(t, "shape")
 		return strings.NewReplacer("X", word.Draw(t, "x"), "Y", word.Draw(t, "y")).Replace(shape)
 	})
 	line := rapid.Custom(func(t *rapid.T) string {

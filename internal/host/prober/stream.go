@@ -3,7 +3,10 @@ package prober
 import (
 	"context"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
+	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
@@ -30,25 +33,26 @@ type Watch struct {
 }
 
 // A Stream reads one log for all the checks on it.
-type Stream struct{ reader logReader }
-
-// A logReader remembers, from one read to the next, what must not be counted twice.
-type logReader interface {
-	// read passes on the log's backlog and then each new record, until it fails or ctx ends.
-	read(ctx context.Context, out *dispatcher) error
+type Stream struct {
+	host   Host
+	source probe.Source
+	// read passes on the log's backlog and then each new record, until it fails or
+	// ctx ends. It remembers, from one call to the next, what must not be counted twice.
+	read func(ctx context.Context, out *dispatcher) error
 }
 
 // NewStream returns a Stream that has not opened its log yet.
 func NewStream(host Host, source probe.Source) *Stream {
-	switch {
-	case source.Kind == probe.KernelLog:
-		return &Stream{&kernelReader{host: host}}
-	case source.Kind == probe.Journal:
-		return &Stream{&journalReader{host: host, directory: source.Path}}
-	case source.Format != nil:
-		return &Stream{&datedFileReader{host: host, path: source.Path, format: *source.Format}}
+	s := &Stream{host: host, source: source}
+	switch source.Kind {
+	case probe.KernelLog:
+		s.read = (&kernelReader{host: host}).read
+	case probe.Journal:
+		s.read = (&journalReader{host: host, directory: source.Path}).read
+	default:
+		s.read = (&fileReader{tail: tail{host: host, path: source.Path, skipBacklog: true}}).read
 	}
-	return &Stream{&fileReader{tail{host: host, path: source.Path, skipBacklog: true}}}
+	return s
 }
 
 // Follow serves watches until ctx ends, and keeps trying a log that it cannot
@@ -60,9 +64,9 @@ func (s *Stream) Follow(ctx context.Context, watches []Watch) {
 	retry := pause
 	for ctx.Err() == nil {
 		began := time.Now()
-		out, err := newDispatcher(watches)
+		out, err := s.newDispatcher(watches)
 		if err == nil {
-			err = s.reader.read(ctx, out)
+			err = s.read(ctx, out)
 		}
 		if ctx.Err() != nil {
 			return
@@ -94,28 +98,47 @@ type record struct {
 type dispatcher struct {
 	watches  []Watch
 	matchers []*matcher
-	// live is set once the backlog has been read.
-	live bool
+	format   *lineFormat
+
+	mu sync.Mutex
+	// told is the last that the watches heard of whether the log can be read.
+	told string
 }
 
-func newDispatcher(watches []Watch) (*dispatcher, error) {
-	groups := map[probe.Selection][]Watch{}
-	var selections []probe.Selection
-	for _, w := range watches {
-		if groups[w.Log.Selection] == nil {
-			selections = append(selections, w.Log.Selection)
-		}
-		groups[w.Log.Selection] = append(groups[w.Log.Selection], w)
+func (s *Stream) newDispatcher(watches []Watch) (*dispatcher, error) {
+	format, err := newLineFormat(s.host, s.source)
+	if err != nil {
+		return nil, err
 	}
-	d := &dispatcher{watches: watches}
-	for _, selection := range selections {
-		m, err := newMatcher(selection, groups[selection])
-		if err != nil {
+	d := &dispatcher{watches: watches, format: format}
+	for _, w := range watches {
+		i := slices.IndexFunc(d.matchers, func(m *matcher) bool { return m.selection == w.Log.Selection })
+		if i < 0 {
+			i, d.matchers = len(d.matchers), append(d.matchers, newMatcher(w.Log.Selection, format))
+		}
+		if err := s.watch(d.matchers[i], w); err != nil {
 			return nil, fmt.Errorf("pattern: %w", err)
 		}
-		d.matchers = append(d.matchers, m)
 	}
 	return d, nil
+}
+
+// watch has m tell w of its matches.
+func (s *Stream) watch(m *matcher, w Watch) error {
+	re, err := w.Log.Compile()
+	if err != nil {
+		return err
+	}
+	var position int64
+	m.addPattern(re, func(r record) {
+		position = max(r.position, position+1)
+		line := string(r.text[:min(len(r.text), probe.MaxMessage+utf8.UTFMax)])
+		if w.Log.Suffix != "" {
+			line += "; " + w.Log.Suffix
+		}
+		w.Listener.Matched(probe.Match{Position: position, At: r.at, Line: probe.Clean(line, probe.MaxMessage)})
+	})
+	return nil
 }
 
 func (d *dispatcher) record(r *record) {
@@ -124,13 +147,23 @@ func (d *dispatcher) record(r *record) {
 	}
 }
 
-func (d *dispatcher) caughtUp() {
-	if d.live {
+// caughtUp says that all there is has been read.
+func (d *dispatcher) caughtUp() { d.tell(d.format.problem()) }
+
+// tell passes on why the log cannot be read, or nil, if that is news. Any goroutine may call it.
+func (d *dispatcher) tell(problem error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if fmt.Sprint(problem) == d.told {
 		return
 	}
-	d.live = true
+	d.told = fmt.Sprint(problem)
 	for _, w := range d.watches {
-		w.Listener.CaughtUp()
+		if problem == nil {
+			w.Listener.CaughtUp()
+		} else {
+			w.Listener.Unreadable(problem)
+		}
 	}
 }
 

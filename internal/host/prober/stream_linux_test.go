@@ -6,12 +6,14 @@ import (
 	"encoding/binary"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/muster/muster/internal/model/probe"
@@ -140,9 +142,134 @@ func TestAnEndlessLineAndBinaryBytesAreBounded(t *testing.T) {
 	appendTo(t, path, "bad"+strings.Repeat("x", 4<<20)+"bad\nbad \xff\x1b[2J\n")
 	f.awaitLines("bad"+strings.Repeat("x", probe.MaxMessage-3), "bad \ufffd\\x1b[2J")
 	equal(t, 1, f.now().lost)
-	f.stop()
-	if held := cap(s.reader.(*fileReader).tail.lines.partial); held > 2*maxLine {
+	lines := splitter{line: func([]byte) {}, cut: func() {}}
+	for range 100 {
+		lines.write(make([]byte, readSize))
+		lines.write(bytes.Repeat([]byte{'x'}, readSize))
+	}
+	if held := cap(lines.partial); held > 2*maxLine {
 		t.Errorf("it holds %d bytes", held)
+	}
+}
+
+func TestAnEditedLogIsNotReadAgain(t *testing.T) {
+	for _, edit := range [][]string{{"-i", "s/good/fine/"}, {"-i", "/good/d"}, {"-i.bak", "1i header"}, {"-i", "/bad 1/d"}, {"-i", "s/bad 0/bad, once/"}} {
+		t.Run(strings.Join(edit, " "), func(t *testing.T) {
+			t.Parallel()
+			s, path := appLog(t, map[string]string{"var/log/app.log": "bad 0\ngood\n"})
+			f := follow(t, s, probe.Log{Pattern: "bad"}).awaitLive()
+			appendTo(t, path, "good\nbad 1\n")
+			f.awaitLines("bad 1")
+			must(t, exec.CommandContext(t.Context(), "sed", append(edit, path)...).Run())
+			appendTo(t, path, "bad 2\ngood, at last\n")
+			f.awaitLines("bad 1", "bad 2")
+		})
+	}
+}
+
+func TestALineThatComesAgainInANewFileIsNew(t *testing.T) {
+	for name, script := range map[string]string{
+		"rotated":                      "mv app.log app.log.1; echo bad >app.log",
+		"deleted":                      "rm app.log; echo bad >app.log",
+		"deleted, and moved in":        "echo bad >new; rm app.log; mv new app.log",
+		"copied, and added to":         "cp app.log new; echo bad >>new; mv new app.log",
+		"turned into a link":           "echo bad >today; ln -s today new; mv new app.log",
+		"in a directory that is new":   "mv ../log ../old; mkdir $PWD; echo bad >$PWD/app.log",
+		"in a directory that is moved": "mkdir ../new; echo bad >../new/app.log; mv ../log ../old; mv ../new $PWD",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s, path := appLog(t, map[string]string{"var/log/app.log": ""})
+			f := follow(t, s, probe.Log{Pattern: "bad"}).awaitLive()
+			appendTo(t, path, "bad\n")
+			f.awaitLines("bad")
+			change := exec.CommandContext(t.Context(), "sh", "-ec", script)
+			change.Dir = filepath.Dir(path)
+			must(t, change.Run())
+			appendTo(t, path, "bad, the last\n")
+			f.awaitLines("bad", "bad", "bad, the last")
+		})
+	}
+}
+
+func TestALinkThatIsTurnedToAnEmptyFileIsFollowed(t *testing.T) {
+	t.Parallel()
+	s, path := appLog(t, map[string]string{"var/log/app.log": "->/data/monday", "data/monday": "", "data/tuesday": ""})
+	f := follow(t, s, probe.Log{Pattern: "bad"}).awaitLive()
+	must(t, os.Symlink("/data/tuesday", path+".new"))
+	must(t, os.Rename(path+".new", path))
+	appendTo(t, filepath.Join(path, "../../../data/monday"), "bad 1\n")
+	f.awaitLines("bad 1")
+	appendTo(t, filepath.Join(path, "../../../data/tuesday"), "bad 2\n")
+	f.awaitLines("bad 1", "bad 2")
+}
+
+// Like a write from another NFS client, one through a mapping makes no event.
+func TestAWriteThatInotifyMissesIsSeen(t *testing.T) {
+	t.Parallel()
+	s, path := appLog(t, map[string]string{"var/log/app.log": "yes\n"})
+	file, err := os.OpenFile(path, os.O_RDWR, 0)
+	must(t, err)
+	defer file.Close()
+	mapped, err := syscall.Mmap(int(file.Fd()), 0, 4, syscall.PROT_WRITE, syscall.MAP_SHARED)
+	must(t, err)
+	f := follow(t, s, probe.Log{Pattern: "bad"}).awaitLive()
+	copy(mapped, "bad\n")
+	f.awaitLines("bad")
+	must(t, syscall.Munmap(mapped))
+}
+
+func TestAPipeThatHasGoneIsUnreadable(t *testing.T) {
+	t.Parallel()
+	s, path := appLog(t, map[string]string{"var/log/other": ""})
+	must(t, syscall.Mkfifo(path, 0o600))
+	f := follow(t, s, probe.Log{Pattern: "bad"}).awaitLive()
+	must(t, os.Remove(path))
+	f.awaitError("no such file")
+}
+
+func TestAReaderThatIsStuckSaysSo(t *testing.T) {
+	host := hostWith(t, map[string]string{"a.log": "a line\n"})
+	synctest.Test(t, func(t *testing.T) {
+		var heard recorder
+		out, err := new(Stream).newDispatcher([]Watch{{probe.Log{Pattern: "bad"}, &heard}})
+		must(t, err)
+		ctx, stop := context.WithCancel(t.Context())
+		_ = (&tail{host: host, path: "/a.log"}).follow(ctx, out, func([]byte) {
+			time.Sleep(stuckTime + 1)
+			equal(t, "/a.log has not answered for 20s", fmt.Sprint(heard.now().err))
+			stop()
+		})
+		equal(t, true, heard.now().live)
+	})
+}
+
+func datedLog(t *testing.T, text string, log probe.Log) (f following, path string) {
+	host := hostWith(t, map[string]string{"var/log/messages": text})
+	format := &probe.Format{Timestamp: "^.{15}", Layout: time.Stamp, Message: "app: (.*)"}
+	log.Selection = probe.Selection{Buffer: 2, Lookback: time.Hour}
+	return follow(t, NewStream(host, probe.Source{Kind: probe.LogFile, Path: "/var/log/messages", Format: format}), log), filepath.Join(host.Root, "var/log/messages")
+}
+
+func TestAFormatThatFitsNoLineMakesTheLogUnreadable(t *testing.T) {
+	dated, undated := time.Now().Format(time.Stamp)+" other: a\n", time.Now().Format(time.RFC3339)+" app: a\n"
+	f, path := datedLog(t, "\n", probe.Log{Pattern: "bad"})
+	f.awaitLive()
+	appendTo(t, path, undated)
+	f.awaitError("no date that fits the monitor's timestamp `^.{15}`")
+	appendTo(t, path, dated+strings.Repeat("  at a stack trace\n", 100))
+	f.awaitLive()
+	appendTo(t, path, strings.Repeat(undated, 1000)) // as after an upgrade of the logger
+	f.awaitError("no date")
+}
+
+func TestLinesThatAFormatSkipsTakeNoPlaceInTheBuffer(t *testing.T) {
+	soon := time.Now().Add(time.Minute).Format(time.Stamp)
+	others := strings.Repeat(soon+" other: a\n", 50)
+	text := soon + " app: it began\n" + others + soon + " app: failed\n"
+	for _, pattern := range []string{`began\nfailed`, `it began\n\w+`} { // whichever line has the word that is looked for
+		f, _ := datedLog(t, text, probe.Log{Pattern: pattern})
+		f.awaitLines("it began\nfailed")
 	}
 }
 
@@ -192,7 +319,7 @@ func TestTheKernelLog(t *testing.T) {
 			got := f.now()
 			equal(t, []int64{9, 13}, got.positions())
 			equal(t, 3, got.lost)
-			if boot := time.Now().Add(-SinceBoot()); got.matches[0].At.Sub(boot).Abs() > patience || got.matches[1].At.Before(began.Add(-patience)) {
+			if boot := time.Now().Add(-kernelClock()); got.matches[0].At.Sub(boot).Abs() > patience || got.matches[1].At.Before(began.Add(-patience)) {
 				t.Errorf("booted at %v, and got %+v", boot, got.matches)
 			}
 		})

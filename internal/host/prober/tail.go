@@ -1,7 +1,9 @@
 package prober
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,15 +11,20 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"time"
-
-	"github.com/fsnotify/fsnotify"
 )
 
-// rotationTime is how long a log may be missing before it counts as gone.
-const rotationTime = 5 * time.Second
+const (
+	// pollInterval finds what inotify does not report: a write over NFS, or a link or a directory that has moved.
+	pollInterval = time.Second
+	// rotationTime is how long a log may be missing before it counts as gone.
+	rotationTime = 5 * time.Second
+	// stuckTime is how long a read may take, as on a dead mount, before the log counts as unreadable.
+	stuckTime = 20 * time.Second
+	// fingerprint is how many bytes are compared to tell that a file was rewritten.
+	fingerprint = 256
+)
 
 // A tail follows the lines at one of the host's paths. It keeps its place from
 // one call of follow to the next.
@@ -27,46 +34,65 @@ type tail struct {
 	// skipBacklog starts at the end of the file, if it is there at the first try.
 	skipBacklog bool
 
-	// place is in the file that identity describes. lastBytes come just before it.
+	// offset is in the file that identity describes. lastBytes come just before it.
 	identity  fs.FileInfo
-	place     int64
+	offset    int64
 	lastBytes []byte
 	lines     splitter
+
+	// readAt and readSinceBoot are when the latest data came. Asking for each line would be slow.
+	readAt        time.Time
+	readSinceBoot time.Duration
+	// live is set once the backlog has been read.
+	live  bool
+	out   *dispatcher
+	stuck *time.Timer
 }
 
-// follow reads until it fails or ctx ends.
-func (t *tail) follow(ctx context.Context, sink lineSink) error {
-	file, info, err := t.open()
-	if errors.Is(err, fs.ErrNotExist) {
-		t.skipBacklog = false // all that is in it when it comes is new
-	}
-	if err != nil {
-		return err
-	}
-	if !info.Mode().IsRegular() {
-		defer file.Close()
-		return t.followDevice(ctx, file, sink)
-	}
-	if t.skipBacklog {
-		t.skipBacklog, t.identity, t.place = false, info, info.Size()
-		t.lastBytes = bytesBefore(file, t.place)
-	}
+// An openLog is an open file, and what it was when it was opened.
+type openLog struct {
+	*os.File
+	info fs.FileInfo
+}
+
+// follow calls visit with each line, until it fails or ctx ends.
+func (t *tail) follow(ctx context.Context, out *dispatcher, visit func(line []byte)) error {
+	t.out, t.lines.line, t.lines.cut = out, visit, func() { out.lost(1) }
+	t.stuck = time.AfterFunc(stuckTime, func() { out.tell(fmt.Errorf("%s has not answered for %v", t.path, stuckTime)) })
+	defer t.stuck.Stop()
 	for {
-		err := t.followFile(ctx, file, info, sink)
+		file, err := t.open()
+		if errors.Is(err, fs.ErrNotExist) {
+			t.skipBacklog = false // all that is in it when it comes is new
+		}
+		if err != nil {
+			return err
+		}
+		if file.info.Mode().IsRegular() {
+			err = t.followFile(ctx, file)
+		} else {
+			err = t.followDevice(ctx, file)
+		}
 		_ = file.Close()
 		if err != nil {
 			return err
 		}
-		if file, info, err = t.open(); err != nil {
-			return err
-		}
 	}
 }
 
-func (t *tail) open() (*os.File, fs.FileInfo, error) {
-	path, err := t.host.locate(t.path)
+// locate returns where muster finds one of the host's paths, with no link left in it.
+func (t *tail) locate(path string) (string, error) {
+	path, err := t.host.locate(path)
 	if err != nil {
-		return nil, nil, err
+		return "", err
+	}
+	return filepath.EvalSymlinks(path)
+}
+
+func (t *tail) open() (openLog, error) {
+	path, err := t.locate(t.path)
+	if err != nil {
+		return openLog{}, err
 	}
 	mode := os.O_RDONLY
 	if info, err := os.Stat(path); err == nil && info.Mode().Type() == fs.ModeNamedPipe {
@@ -74,38 +100,56 @@ func (t *tail) open() (*os.File, fs.FileInfo, error) {
 	}
 	file, err := os.OpenFile(path, mode|syscall.O_NONBLOCK, 0)
 	if err != nil {
-		return nil, nil, err
+		return openLog{}, err
 	}
 	info, err := file.Stat()
 	if err != nil {
 		_ = file.Close()
-		return nil, nil, err
 	}
-	return file, info, nil
+	return openLog{file, info}, err
 }
 
-// followDevice reads the kernel log's device, or a pipe.
-func (t *tail) followDevice(ctx context.Context, file *os.File, sink lineSink) error {
+func (t *tail) received(data []byte) {
+	t.readAt, t.readSinceBoot = time.Now(), SinceBoot()
+	t.lines.write(data)
+}
+
+func (t *tail) caughtUp() {
+	t.live = true
+	t.out.caughtUp()
+}
+
+// followDevice reads the kernel log's device, or a pipe. It returns nil when it
+// is time to open the path again, which for a pipe may by then lead to another.
+func (t *tail) followDevice(ctx context.Context, file openLog) error {
+	t.stuck.Stop() // these reads do not block
 	raw, err := file.SyscallConn()
 	if err != nil {
 		return err
 	}
-	defer context.AfterFunc(ctx, func() { _ = file.SetReadDeadline(time.Now()) })()
+	defer context.AfterFunc(ctx, func() { _ = file.Close() })()
 	// No kernel's backlog takes this long, but a storm may never let up.
 	backlogEnds := time.Now().Add(5 * time.Second)
 	buffer := make([]byte, readSize)
 	for ctx.Err() == nil {
+		if file.info.Mode().Type() == fs.ModeNamedPipe {
+			_ = file.SetReadDeadline(time.Now().Add(pollInterval)) // if it is closed, the read says so
+		}
 		var n int
 		var readErr error
 		err := raw.Read(func(fd uintptr) (done bool) {
 			n, readErr = syscall.Read(int(fd), buffer)
 			drained := errors.Is(readErr, syscall.EAGAIN)
-			if drained || !sink.out.live && time.Now().After(backlogEnds) {
-				sink.out.caughtUp()
+			if drained || !t.live && time.Now().After(backlogEnds) {
+				t.caughtUp()
 			}
 			return !drained
 		})
 		switch {
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			if current, err := os.Stat(file.Name()); err != nil || !os.SameFile(current, file.info) {
+				return nil
+			}
 		case err != nil:
 			return err
 		case errors.Is(readErr, syscall.EPIPE), errors.Is(readErr, syscall.EINTR):
@@ -115,78 +159,76 @@ func (t *tail) followDevice(ctx context.Context, file *os.File, sink lineSink) e
 		case n == 0:
 			return fmt.Errorf("%s is not a log: it has ended", file.Name())
 		default:
-			t.lines.write(buffer[:n], sink)
+			t.received(buffer[:n])
 		}
 	}
 	return ctx.Err()
 }
 
 // followFile reads a regular file, and returns nil when another has taken its place.
-func (t *tail) followFile(ctx context.Context, file *os.File, info fs.FileInfo, sink lineSink) error {
-	changes, err := t.watch(file.Name())
-	if err != nil {
-		return fmt.Errorf("watch %s: %w", t.path, err)
-	}
-	defer changes.Close()
-	if !os.SameFile(t.identity, info) {
-		t.identity = info
-		t.rewind(sink)
+func (t *tail) followFile(ctx context.Context, file openLog) error {
+	linkDir, _ := t.locate(filepath.Dir(t.path)) // only the file itself may be mounted
+	changes := watchLog(file.Name(), filepath.Join(linkDir, filepath.Base(t.path)))
+	defer changes.close()
+	if t.skipBacklog {
+		t.skipBacklog = false
+		t.seek(file, file.info.Size())
+	} else if !os.SameFile(t.identity, file.info) {
+		t.seek(file, 0)
 	}
 	buffer := make([]byte, readSize)
-	var gone <-chan time.Time
-	for overdue := false; ; {
-		// Look before reading, so that the old file is read to its very end.
-		replaced, missing := t.replaced(file)
-		if err := t.drain(ctx, file, buffer, info.Size(), sink); err != nil {
+	for lastSeen := time.Now(); ; changes.wait(ctx, pollInterval) {
+		// Looking before reading gets the old file's very end. An open also makes NFS ask its server.
+		current, missing := t.open()
+		err := t.drain(ctx, file, buffer)
+		if missing != nil {
+			if err != nil || time.Since(lastSeen) > rotationTime {
+				return cmp.Or(err, missing)
+			}
+			continue
+		}
+		lastSeen = time.Now()
+		replaced := err == nil && isReplacedBy(file, current)
+		if replaced && changes.wasRenamedTo(ctx, current.Name()) {
+			t.lines.partial = nil // the copy has it too
+			t.seek(current, endOfCopiedLines(file, t.offset, current))
+		}
+		_ = current.Close()
+		if err != nil || replaced {
 			return err
 		}
-		switch {
-		case replaced:
-			return nil
-		case missing == nil:
-			gone = nil
-		case overdue:
-			return missing
-		case gone == nil:
-			gone = time.After(rotationTime)
-		}
-		overdue = changes.await(ctx, gone)
 	}
 }
 
-// replaced reports whether it is time to move on to a new file at the path. A
-// program writes to its rotated log until it is told to reopen it, so that is
-// when the new file has something in it, or the old one is deleted.
-func (t *tail) replaced(file *os.File) (bool, error) {
-	path, err := t.host.locate(t.path)
-	if err != nil {
-		return false, err
+// isReplacedBy reports whether it is time to move on to a new file. A program
+// writes to its rotated log until it is told to reopen it, so that is when the
+// new file has something in it, or the old one is deleted.
+func isReplacedBy(old, current openLog) bool {
+	if os.SameFile(old.info, current.info) {
+		return false
 	}
-	current, err := os.Stat(path)
-	if err != nil || os.SameFile(current, t.identity) {
-		return false, err
-	}
-	old, err := file.Stat()
-	return err != nil || current.Size() > 0 || old.Sys().(*syscall.Stat_t).Nlink == 0, nil
+	info, err := old.Stat()
+	return err != nil || current.info.Size() > 0 || info.Sys().(*syscall.Stat_t).Nlink == 0
 }
 
-// drain reads to the end of the file, whose backlog ends at the given offset.
-func (t *tail) drain(ctx context.Context, file *os.File, buffer []byte, backlog int64, sink lineSink) error {
+// drain reads to the end of the file. What it held when it was opened is its backlog.
+func (t *tail) drain(ctx context.Context, file openLog, buffer []byte) error {
 	for ctx.Err() == nil {
+		t.stuck.Reset(stuckTime)
 		// The size would not show a truncation once the file has grown back.
-		if !bytes.Equal(t.lastBytes, bytesBefore(file, t.place)) {
-			t.rewind(sink)
+		if !bytes.Equal(t.lastBytes, bytesBefore(file, t.offset, fingerprint)) {
+			t.seek(file, 0)
 		}
-		n, err := file.ReadAt(buffer, t.place)
+		n, err := file.ReadAt(buffer, t.offset)
 		if err != nil && !errors.Is(err, io.EOF) {
 			return err
 		}
-		t.place += int64(n)
+		t.offset += int64(n)
 		t.lastBytes = append(t.lastBytes, buffer[max(n-fingerprint, 0):n]...)
 		t.lastBytes = t.lastBytes[max(len(t.lastBytes)-fingerprint, 0):]
-		t.lines.write(buffer[:n], sink)
-		if err != nil || t.place >= backlog {
-			sink.out.caughtUp()
+		t.received(buffer[:n])
+		if err != nil || t.offset >= file.info.Size() {
+			t.caughtUp()
 		}
 		if err != nil {
 			return nil
@@ -195,65 +237,49 @@ func (t *tail) drain(ctx context.Context, file *os.File, buffer []byte, backlog 
 	return ctx.Err()
 }
 
-func (t *tail) rewind(sink lineSink) {
-	t.lines.flush(sink)
-	t.place, t.lastBytes = 0, nil
+func (t *tail) seek(file openLog, offset int64) {
+	t.lines.flush()
+	t.identity, t.offset, t.lastBytes = file.info, offset, bytesBefore(file, offset, fingerprint)
 }
 
-// fingerprint is how many bytes are compared to tell that a file was rewritten.
-const fingerprint = 256
-
-func bytesBefore(file *os.File, offset int64) []byte {
-	data := make([]byte, min(offset, fingerprint))
+func bytesBefore(file io.ReaderAt, offset, most int64) []byte {
+	data := make([]byte, min(offset, most))
 	n, _ := file.ReadAt(data, offset-int64(len(data))) // the read that follows reports any error
 	return data[:n]
 }
 
-// fileChanges wakes a tail when its file may have changed.
-type fileChanges struct {
-	*fsnotify.Watcher
-	name string
+// endOfCopiedLines returns where the new lines start in an edited copy of a log,
+// such as sed -i leaves. The edit may have added, changed or deleted any line, so
+// that is after the last of the old log's recent lines to be found in the copy.
+// They are counted, since a new line may well repeat an old one.
+func endOfCopiedLines(old io.ReaderAt, size int64, edited openLog) (end int64) {
+	counts := map[string]int{}
+	for line := range bytes.Lines(bytesBefore(old, size, 4*readSize)) {
+		counts[string(line)] = 0
+	}
+	eachWholeLine(old, size, func(line []byte, _ int64) {
+		if _, recent := counts[string(line)]; recent {
+			counts[string(line)]++
+		}
+	})
+	eachWholeLine(edited, edited.info.Size(), func(line []byte, lineEnd int64) {
+		if counts[string(line)] > 0 {
+			counts[string(line)]--
+			end = lineEnd
+		}
+	})
+	return end
 }
 
-// watch watches the directory of the open file and, since the path may be a
-// link that is pointed elsewhere, that of the path.
-func (t *tail) watch(opened string) (fileChanges, error) {
-	target, err := filepath.EvalSymlinks(opened)
-	if err != nil {
-		return fileChanges{}, err
-	}
-	linkDir, err := t.host.locate(filepath.Dir(t.path))
-	if err != nil {
-		linkDir = filepath.Dir(target) // only the file itself is mounted
-	}
-	watcher, err := fsnotify.NewWatcher()
-	if err != nil {
-		return fileChanges{}, err
-	}
-	// The file too, since a directory hears nothing of a file that is mounted into it.
-	if err := errors.Join(watcher.Add(target), watcher.Add(filepath.Dir(target)), watcher.Add(linkDir)); err != nil {
-		_ = watcher.Close()
-		return fileChanges{}, err
-	}
-	name := filepath.Base(target)
-	return fileChanges{watcher, strings.TrimSuffix(name, filepath.Ext(name))}, nil
-}
-
-// await returns at the next change, or with true at the deadline.
-func (c fileChanges) await(ctx context.Context, deadline <-chan time.Time) bool {
-	for {
-		select {
-		case event := <-c.Events:
-			// Other logs share the directory. A rotated one keeps the start of its name.
-			if event.Op != fsnotify.Write || strings.HasPrefix(filepath.Base(event.Name), c.name) {
-				return false
-			}
-		case <-c.Errors: // events were dropped, and one may have been ours
-			return false
-		case <-ctx.Done():
-			return false
-		case <-deadline:
-			return true
+func eachWholeLine(file io.ReaderAt, size int64, visit func(line []byte, end int64)) {
+	input := bufio.NewReaderSize(io.NewSectionReader(file, 0, size), readSize)
+	for end := int64(0); ; {
+		line, err := input.ReadSlice('\n')
+		end += int64(len(line))
+		if err == nil {
+			visit(line, end)
+		} else if !errors.Is(err, bufio.ErrBufferFull) {
+			return
 		}
 	}
 }

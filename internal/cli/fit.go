@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
@@ -63,20 +62,23 @@ func (f *fitFlags) run(cmd *cobra.Command, names []string) (err error) {
 	if err != nil {
 		return err
 	}
-	if fromFile {
-		fit.Admit(cmd.Context(), p.client, workloads, cmp.Or(f.workloadNamespace, kube.OwnNamespace(f.kubeconfig, f.context)))
-	} else if workloads, err = fit.ExistingPod(cmd.Context(), p.client, f.pod); err != nil {
-		return err
+	if !fromFile {
+		if workloads, err = fit.ExistingPod(cmd.Context(), p.client, f.pod); err != nil {
+			return err
+		}
 	}
-	answers, err := fit.Ask(cmd.Context(), p.client, workloads, p.nodes)
+	namespace := cmp.Or(f.workloadNamespace, kube.OwnNamespace(f.kubeconfig, f.context))
+	answers, err := fit.Ask(cmd.Context(), p.client, workloads, p.nodes, namespace)
 	if err != nil {
 		return err
 	}
 	if err := errors.Join(printAnswers(cmd, answers, f.output.json()), workloadErrors(workloads), p.unresolved); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(answers, func(a fit.Answer) bool { return a.Accepting() == 0 }) {
-		return errNo
+	for _, a := range answers {
+		if surely, perhaps := a.Accepting(); surely+perhaps == 0 {
+			return errNo
+		}
 	}
 	return nil
 }

@@ -10,11 +10,13 @@ import (
 	"github.com/muster/muster/internal/admin/fit"
 )
 
-// answerRows has the Nodes that fit, and then a row for each blocker.
+// answerRows has the Nodes that fit, those that may, and then a row for each blocker.
 func answerRows(a fit.Answer) [][]cell {
-	var fitting, blocked [][]cell
+	var fitting, doubtful, blocked [][]cell
 	for _, v := range a.Nodes {
-		if v.Fits {
+		if len(v.Doubts) > 0 {
+			doubtful = append(doubtful, []cell{{text: v.Node}, {"maybe", yellow}, {text: strings.Join(v.Doubts, "; ")}})
+		} else if v.Fits {
 			fitting = append(fitting, []cell{{text: v.Node}, {"yes", green}})
 		}
 		row := []cell{{text: v.Node}, {"no", red}}
@@ -23,7 +25,7 @@ func answerRows(a fit.Answer) [][]cell {
 			row = cells("", "")
 		}
 	}
-	return append(fitting, blocked...)
+	return slices.Concat(fitting, doubtful, blocked)
 }
 
 func printAnswers(cmd *cobra.Command, answers []fit.Answer, asJSON bool) error {
@@ -81,7 +83,12 @@ func printAnswerTable(cmd *cobra.Command, answers []fit.Answer, titles []string)
 			}
 			rows = append(rows, slices.Concat(cells(title), row))
 		}
-		summary = append(summary, fmt.Sprintf("%d of %d Nodes accept %s.", a.Accepting(), len(a.Nodes), titles[i]))
+		surely, perhaps := a.Accepting()
+		line := fmt.Sprintf("%d of %d Nodes accept %s", surely, len(a.Nodes), titles[i])
+		if perhaps > 0 {
+			line += fmt.Sprintf(", and %d may", perhaps)
+		}
+		summary = append(summary, line+".")
 	}
 	summary = append(summary, "Not evaluated: "+strings.Join(fit.NotEvaluated, ", ")+".")
 

@@ -6,51 +6,39 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"github.com/muster/muster/internal/admin/fleet"
 	"github.com/muster/muster/internal/cluster/kube"
 )
 
-// Admit turns each workload's pod into the one that the scheduler would see, or
+// prepare turns the workload's pod into the one that the scheduler would see, or
 // sets its Err. It asks the API server by a dry run, since only the server knows
 // its feature gates, LimitRanges, RuntimeClasses and webhooks. Nothing is
 // stored. A workload that names no namespace is tried in namespace.
-func Admit(ctx context.Context, client *kube.Client, workloads []Workload, namespace string) {
-	serverVersion := sync.OnceValues(func() (*version.Version, error) {
-		info, _, err := client.Version(ctx)
-		if err != nil {
-			return nil, fmt.Errorf("ask for the server's version: %w", err)
-		}
-		return version.ParseGeneric(info.GitVersion)
-	})
-	fleet.Each(len(workloads), func(i int) {
-		w := &workloads[i]
-		if w.Err != nil {
-			return
-		}
-		w.Namespace = cmp.Or(w.Namespace, namespace)
-		hadPodResources := w.Pod.Spec.Resources != nil
-		w.Err = w.admit(ctx, client, serverVersion)
-		if hadPodResources && w.Pod.Spec.Resources == nil {
-			w.warn("this cluster ignores pod-level resources")
-		}
-		if name := w.Pod.Spec.SchedulerName; name != "" && name != corev1.DefaultSchedulerName {
-			w.warn("this is the default scheduler's answer, and the pod asks for %q", name)
-		}
-	})
+func (w *Workload) prepare(ctx context.Context, client *kube.Client, server *version.Version, namespace string) {
+	if w.Err != nil || w.Pod.UID != "" { // a pod that exists has been admitted
+		return
+	}
+	w.Namespace = cmp.Or(w.Namespace, namespace)
+	hadPodResources := w.Pod.Spec.Resources != nil
+	w.Err = w.admit(ctx, client, server)
+	if hadPodResources && w.Pod.Spec.Resources == nil {
+		w.warn("this cluster ignores pod-level resources")
+	}
+	if name := w.Pod.Spec.SchedulerName; name != "" && name != corev1.DefaultSchedulerName {
+		w.warn("this is the default scheduler's answer, and the pod asks for %q", name)
+	}
 }
 
 func (w *Workload) warn(format string, args ...any) {
 	w.Warnings = append(w.Warnings, fmt.Sprintf(format, args...))
 }
 
-func (w *Workload) admit(ctx context.Context, client *kube.Client, serverVersion func() (*version.Version, error)) error {
+func (w *Workload) admit(ctx context.Context, client *kube.Client, server *version.Version) error {
 	admitted, err := w.dryRun(ctx, client)
 	if flaws := placementFlaws(err); flaws != nil {
 		return flaws
@@ -65,10 +53,6 @@ func (w *Workload) admit(ctx context.Context, client *kube.Client, serverVersion
 		// The refusal may be of this user, or of one pod too many for a quota.
 		// Which Nodes accept the pod is still worth knowing.
 		w.warn("a dry run of its pod failed, so what admission would add is not counted: %v", err)
-	}
-	server, err := serverVersion()
-	if err != nil {
-		return err
 	}
 	return imitateServer(&w.Pod.Spec, server)
 }

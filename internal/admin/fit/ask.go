@@ -7,7 +7,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/muster/muster/internal/admin/fleet"
 	"github.com/muster/muster/internal/cluster/kube"
 )
 
@@ -20,29 +22,43 @@ type Answer struct {
 	Error     string    `json:"error,omitempty"`
 }
 
-// Accepting counts the Nodes that the workload fits.
-func (a Answer) Accepting() (count int) {
+// Accepting counts the Nodes that the workload fits, and those that it may.
+func (a Answer) Accepting() (surely, perhaps int) {
 	for _, v := range a.Nodes {
-		if v.Fits {
-			count++
+		if len(v.Doubts) > 0 {
+			perhaps++
+		} else if v.Fits {
+			surely++
 		}
 	}
-	return count
+	return surely, perhaps
 }
 
-// Ask judges each workload on each Node, beside the pods that run there.
-func Ask(ctx context.Context, client *kube.Client, workloads []Workload, nodes []*corev1.Node) ([]Answer, error) {
-	usage, err := readUsage(ctx, client, nodes, workloads[0].Pod.UID)
+// Ask judges each workload on each Node, beside the pods that run there. A workload
+// that names no namespace is tried in namespace. It may set a workload's Err.
+func Ask(ctx context.Context, client *kube.Client, workloads []Workload, nodes []*corev1.Node, namespace string) ([]Answer, error) {
+	var s scheduler
+	info, _, err := client.Version(ctx)
+	if err == nil {
+		s.version, err = version.ParseGeneric(info.GitVersion)
+	}
 	if err != nil {
+		return nil, fmt.Errorf("ask for the server's version: %w", err)
+	}
+	if s.usage, err = readUsage(ctx, client, nodes, workloads[0].Pod.UID); err != nil {
 		return nil, err
 	}
+	if err := s.readDeviceClasses(ctx, client); err != nil {
+		return nil, err
+	}
+	fleet.Each(len(workloads), func(i int) { workloads[i].prepare(ctx, client, s.version, namespace) })
 	answers := make([]Answer, len(workloads))
 	for i, w := range workloads {
 		answers[i] = Answer{Workload: w.Name, Namespace: w.Namespace, Warnings: w.Warnings}
 		if w.Err != nil {
 			answers[i].Error = w.Err.Error()
 		} else {
-			answers[i].Nodes = Judge(w.Pod, nodes, usage)
+			answers[i].Nodes = s.judge(w.Pod, nodes)
 		}
 	}
 	return answers, nil

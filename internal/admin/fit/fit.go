@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -22,7 +23,7 @@ import (
 	"github.com/muster/muster/pkg/plan"
 )
 
-// NotEvaluated is what the scheduler weighs and [Judge] does not.
+// NotEvaluated is what the scheduler weighs and [Ask] does not.
 var NotEvaluated = []string{"volumes", "pod affinity", "topology spread", "host ports", "resource claims", "preemption"}
 
 // A Verdict says whether one Node accepts a pod.
@@ -30,76 +31,88 @@ type Verdict struct {
 	Node     string    `json:"node"`
 	Fits     bool      `json:"fits"`
 	Blockers []Blocker `json:"blockers,omitempty"`
+	// Doubts are why a Node with no blocker may refuse the pod all the same.
+	Doubts []string `json:"doubts,omitempty"`
 }
 
 // A Blocker is one reason that a Node does not accept a pod.
 type Blocker struct {
-	// Kind is schedulingGate, cordon, ready, taint, nodeName, selector, affinity or resource.
+	// Kind is schedulingGate, cordon, ready, taint, nodeName, selector, affinity, resource or feature.
 	Kind   string `json:"kind"`
 	Detail string `json:"detail"`
 	// Check is the muster check behind a taint.
 	Check string `json:"check,omitempty"`
 }
 
-// Usage is what the pods on each Node request, with their number as "pods".
-type Usage map[string]corev1.ResourceList
+// usage is what the pods on each Node request, with their number as "pods".
+type usage map[string]corev1.ResourceList
 
 // readUsage adds up the requests of the running pods, but for the one whose UID
 // is except. With just one Node given, it reads only that Node's.
-func readUsage(ctx context.Context, client *kube.Client, nodes []*corev1.Node, except types.UID) (Usage, error) {
+func readUsage(ctx context.Context, client *kube.Client, nodes []*corev1.Node, except types.UID) (usage, error) {
 	selector := "status.phase!=Succeeded,status.phase!=Failed,spec.nodeName!="
 	if len(nodes) == 1 {
 		selector += ",spec.nodeName=" + nodes[0].Name
 	}
-	usage := Usage{}
+	used := usage{}
 	err := kube.Each(ctx, client.Pods("").List, metav1.ListOptions{FieldSelector: selector}, func(pod *corev1.Pod) error {
 		if pod.UID != except {
-			usage.add(pod)
+			used.add(pod)
 		}
 		return nil
 	})
 	if err != nil {
 		return nil, fmt.Errorf("list Pods: %w", err)
 	}
-	return usage, nil
+	return used, nil
 }
 
-func (u Usage) add(pod *corev1.Pod) {
+func (u usage) add(pod *corev1.Pod) {
 	if u[pod.Spec.NodeName] == nil {
 		u[pod.Spec.NodeName] = corev1.ResourceList{}
 	}
-	for name, q := range requests(pod) {
+	for name, q := range requests(pod, true) {
 		q.Add(u[pod.Spec.NodeName][name])
 		u[pod.Spec.NodeName][name] = q
 	}
 }
 
-func requests(pod *corev1.Pod) corev1.ResourceList {
-	list := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{UseStatusResources: true})
+// requests counts, for a running pod, what it still holds while it is resized.
+func requests(pod *corev1.Pod, running bool) corev1.ResourceList {
+	list := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{
+		UseStatusResources: running, InPlacePodLevelResourcesVerticalScalingEnabled: true,
+	})
 	list[corev1.ResourcePods] = *resource.NewQuantity(1, resource.DecimalSI)
 	return list
 }
 
-// Judge gives every reason that each Node has for not accepting pod.
-func Judge(pod *corev1.Pod, nodes []*corev1.Node, usage Usage) []Verdict {
-	wanted, affinity := requests(pod), newAffinity(&pod.Spec)
+// judge gives every reason that each Node has for not accepting pod.
+func (s *scheduler) judge(pod *corev1.Pod, nodes []*corev1.Node) []Verdict {
+	wanted, affinity, features := requests(pod, false), newAffinity(&pod.Spec), s.neededFeatures(&pod.Spec)
 	var gates []Blocker
 	for _, gate := range pod.Spec.SchedulingGates {
 		gates = append(gates, Blocker{Kind: "schedulingGate", Detail: "waits for scheduling gate " + gate.Name})
 	}
 	verdicts := make([]Verdict, len(nodes))
 	for i, node := range nodes {
-		blockers := slices.Concat(gates,
-			taintBlockers(&pod.Spec, node), affinity.blockers(node), resourceBlockers(wanted, node, usage[node.Name]))
-		verdicts[i] = Verdict{node.Name, len(blockers) == 0, blockers}
+		v := Verdict{Node: node.Name, Blockers: slices.Clone(gates)}
+		v.judgeTaints(&pod.Spec, node)
+		v.Blockers = append(v.Blockers, affinity.blockers(node)...)
+		v.judgeResources(s, wanted, node)
+		v.judgeFeatures(features, node)
+		if v.Fits = len(v.Blockers) == 0; !v.Fits {
+			v.Doubts = nil
+		}
+		verdicts[i] = v
 	}
 	return verdicts
 }
 
-func taintBlockers(spec *corev1.PodSpec, node *corev1.Node) (blockers []Blocker) {
-	blocks := func(t corev1.Taint) bool {
-		return t.Effect != corev1.TaintEffectPreferNoSchedule && !corev1helpers.TolerationsTolerateTaint(klog.Logger{}, spec.Tolerations, &t, true)
+func (v *Verdict) judgeTaints(spec *corev1.PodSpec, node *corev1.Node) {
+	tolerated := func(t corev1.Taint, comparing bool) bool {
+		return t.Effect == corev1.TaintEffectPreferNoSchedule || corev1helpers.TolerationsTolerateTaint(klog.Logger{}, spec.Tolerations, &t, comparing)
 	}
+	blocks := func(t corev1.Taint) bool { return !tolerated(t, true) }
 	taints := slices.Clone(node.Spec.Taints)
 	// A cordon or a Ready status blocks as the taints that stand for it do,
 	// whether or not the node controller has set them yet.
@@ -107,7 +120,7 @@ func taintBlockers(spec *corev1.PodSpec, node *corev1.Node) (blockers []Blocker)
 		standsFor := func(t corev1.Taint) bool { return t.Key == key }
 		if blocks(corev1.Taint{Key: key, Effect: corev1.TaintEffectNoSchedule}) ||
 			slices.ContainsFunc(taints, func(t corev1.Taint) bool { return standsFor(t) && blocks(t) }) {
-			blockers = append(blockers, blocker)
+			v.Blockers = append(v.Blockers, blocker)
 		}
 		taints = slices.DeleteFunc(taints, standsFor)
 	}
@@ -124,27 +137,33 @@ func taintBlockers(spec *corev1.PodSpec, node *corev1.Node) (blockers []Blocker)
 	default:
 		system(corev1.TaintNodeNotReady, Blocker{Kind: "ready", Detail: "Ready is " + cmp.Or(ready, "not reported")})
 	}
-	taints = slices.DeleteFunc(taints, func(t corev1.Taint) bool { return !blocks(t) })
-	if len(taints) == 0 {
-		return blockers
-	}
-	owned := fleet.Owners(node)
+	owners := sync.OnceValue(func() map[plan.Key]string { return fleet.Owners(node) })
 	for _, t := range taints {
+		if tolerated(t, false) {
+			continue
+		}
+		if !blocks(t) {
+			v.Doubts = append(v.Doubts, "taint "+t.ToString()+" is tolerated only by Gt or Lt, which a scheduler ignores without the gate TaintTolerationComparisonOperators")
+			continue
+		}
 		blocker := Blocker{Kind: "taint", Detail: "taint " + t.ToString() + " is not tolerated"}
-		if check, ok := health.CheckOf(owned[plan.TaintKey(t)]); ok {
+		if check, ok := health.CheckOf(owners()[plan.TaintKey(t)]); ok {
 			blocker.Check, blocker.Detail = check, blocker.Detail+" (set by check "+check+")"
 		}
-		blockers = append(blockers, blocker)
+		v.Blockers = append(v.Blockers, blocker)
 	}
-	return blockers
 }
 
-func resourceBlockers(wanted corev1.ResourceList, node *corev1.Node, used corev1.ResourceList) (blockers []Blocker) {
+func (v *Verdict) judgeResources(s *scheduler, wanted corev1.ResourceList, node *corev1.Node) {
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		want, total := wanted[name], node.Status.Allocatable[name]
 		free := total.DeepCopy()
-		free.Sub(used[name])
+		free.Sub(s.usage[node.Name][name])
 		if want.IsZero() || want.Cmp(free) <= 0 {
+			continue
+		}
+		if doubt := s.deviceDoubt(name); total.IsZero() && doubt != "" {
+			v.Doubts = append(v.Doubts, doubt)
 			continue
 		}
 		detail := fmt.Sprintf("needs %s %s, and the Node offers none", &want, name)
@@ -156,7 +175,6 @@ func resourceBlockers(wanted corev1.ResourceList, node *corev1.Node, used corev1
 		} else if name == corev1.ResourcePods {
 			detail = "the Node offers no room for pods"
 		}
-		blockers = append(blockers, Blocker{Kind: "resource", Detail: detail})
+		v.Blockers = append(v.Blockers, Blocker{Kind: "resource", Detail: detail})
 	}
-	return blockers
 }

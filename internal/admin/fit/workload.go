@@ -25,7 +25,7 @@ type Workload struct {
 	Name string
 	// Namespace is empty if the manifest gives none.
 	Namespace string
-	// Pod is the pod that its controller would create. After [Admit], it is
+	// Pod is the pod that its controller would create. After [Ask], it is
 	// that pod as the scheduler would see it.
 	Pod *corev1.Pod
 	// Warnings say where the cluster may answer otherwise.

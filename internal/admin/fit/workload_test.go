@@ -82,13 +82,13 @@ func TestWorkloadThatWouldGiveAWrongAnswerIsRefused(t *testing.T) {
 func TestOnlyADaemonSetToleratesACordonByDefault(t *testing.T) {
 	node := &corev1.Node{Spec: corev1.NodeSpec{Unschedulable: true}}
 	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
-	node.Status.Allocatable = requests(&corev1.Pod{})
+	node.Status.Allocatable = requests(&corev1.Pod{}, false)
 	for kind, want := range map[string]bool{"DaemonSet": true, "Deployment": false} {
 		w, err := readOne("{kind: " + kind + ", spec: {template: {spec: {containers: []}}}}")
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := Judge(w.Pod, []*corev1.Node{node}, nil)[0]; got.Fits != want {
+		if got := schedulerOf(34).judge(w.Pod, []*corev1.Node{node})[0]; got.Fits != want {
 			t.Errorf("a %s gets %+v", kind, got)
 		}
 	}
@@ -180,7 +180,7 @@ func TestImitationFollowsTheServersVersion(t *testing.T) {
 			t.Fatal(err)
 		}
 		err = imitateServer(&w.Pod.Spec, version.MajorMinor(1, c.minor))
-		asked := requests(w.Pod)
+		asked := requests(w.Pod, false)
 		if got := fmt.Sprint(asked.Cpu(), asked.Memory(), err); got != c.want {
 			t.Errorf("%s on 1.%d gives %s, want %s", c.spec, c.minor, got, c.want)
 		}
@@ -191,7 +191,7 @@ func FuzzReadWorkload(f *testing.F) {
 	f.Add("{kind: CronJob, spec: {jobTemplate: {spec: {template: {spec: {containers: [{resources: {limits: {cpu: 1}}}]}}}}}}")
 	f.Add("nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{}]}}")
 	f.Fuzz(func(t *testing.T, manifest string) {
-		if w, err := readOne(manifest); err == nil && Judge(w.Pod, []*corev1.Node{{}}, nil)[0].Fits {
+		if w, err := readOne(manifest); err == nil && schedulerOf(36).judge(w.Pod, []*corev1.Node{{}})[0].Fits {
 			t.Error("it fits a Node with no room")
 		}
 	})

@@ -155,9 +155,10 @@ func (j *joiner) explain(err error) error {
 	return fmt.Errorf("the join credential in %s %s; make another with `muster enroll --join %s`", j.file, j.credential.whyRefused(), j.prefix())
 }
 
-// spend ends the claim, which whoever can read ServiceAccounts has been able to see.
+// spend ends the claim, which whoever can read ServiceAccounts has been able to
+// see. So it goes on after an interrupt.
 func (j *joiner) spend(ctx context.Context, claimFile string) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
 	defer cancel()
 	account := Claiming(j.namespace, j.node, spentAnnotation, j.claim)
 	_, err := j.client.ServiceAccounts(j.namespace).Update(ctx, NewAccount(account), metav1.UpdateOptions{})

@@ -1,12 +1,14 @@
 package credential
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"k8s.io/client-go/rest"
@@ -140,6 +142,21 @@ func writeSecret(path string, data []byte) error {
 	return fmt.Errorf("write %s: %w", path, err)
 }
 
+// tempPrefix differs between files, so that no write removes another's temporary file.
+func tempPrefix(path string) string {
+	return fmt.Sprintf(".kubeconfig-%.4x-", sha256.Sum256([]byte(filepath.Base(path))))
+}
+
+// removeLeftovers deletes the secrets that were left when a write to path was killed.
+func removeLeftovers(path string) {
+	entries, _ := os.ReadDir(filepath.Dir(path)) // the write that follows reports a bad directory
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), tempPrefix(path)) {
+			_ = os.Remove(filepath.Join(filepath.Dir(path), entry.Name()))
+		}
+	}
+}
+
 func replace(path string, data []byte) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
@@ -148,7 +165,8 @@ func replace(path string, data []byte) error {
 	if statErr == nil && !old.Mode().IsRegular() {
 		return errors.New("it is not a regular file")
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".kubeconfig-")
+	removeLeftovers(path)
+	file, err := os.CreateTemp(filepath.Dir(path), tempPrefix(path))
 	if err != nil {
 		return err
 	}

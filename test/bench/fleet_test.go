@@ -4,6 +4,7 @@ package bench_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -51,7 +52,22 @@ func BenchmarkFleetCommands(b *testing.B) {
 	reportForAll(r, configPath)
 	placement := r.File("placement.yaml", "tolerations: [{operator: Exists}]")
 
-	var kubectl, nodes, fit, preview samples
+	// Each may take as long as kubectl. peak is in MiB.
+	commands := []struct {
+		args, prints string
+		exit         int
+		peak         float64
+		took         samples
+	}{
+		{args: "nodes", prints: "node-4999", peak: 200},
+		{args: "nodes --problems", prints: "on 5000 Nodes", peak: 200},
+		{args: "nodes --sum", prints: "5000 5000", peak: 200},
+		{args: "facts --all", prints: "5000 node-0000", peak: 200},
+		{args: "outliers", prints: "0 of 5000", peak: 200},
+		{args: "fit -f " + placement, prints: "5000 of 5000", peak: 200},
+		{args: "plan --all --config " + configPath, prints: "5000 of 5000", exit: 2, peak: 300},
+	}
+	var kubectl samples
 	timed := func(s *samples, run func()) {
 		began := time.Now()
 		run()
@@ -59,21 +75,23 @@ func BenchmarkFleetCommands(b *testing.B) {
 	}
 	for range 3 {
 		timed(&kubectl, func() { r.Kubectl("get", "nodes", "-o", "json") })
-		timed(&nodes, func() { r.Muster("nodes").Expect(0, "node-4999") })
-		timed(&fit, func() { r.Muster("fit", "-f", placement).Expect(0, "5000 of 5000") })
-		timed(&preview, func() { r.Muster("plan", "--all", "--config", configPath).Expect(2, "5000 of 5000") })
+		for i, c := range commands {
+			timed(&commands[i].took, func() { r.Muster(strings.Fields(c.args)...).Expect(c.exit, c.prints) })
+		}
 	}
-	compare("nodes on 5,000, to kubectl get", nodes, kubectl, 0.5, 1)
-	compare("fit on 5,000, to kubectl get", fit, kubectl, 0.5, 1)
-	compare("preview of 5,000, to kubectl get", preview, kubectl, 0.5, 1)
-
-	// The peak that wait4 gives a child starts at its parent's, so ask while it runs.
-	var peak float64
-	p := spawn(r.Machine("laptop", ""), rig.Binary, "plan", "--all", "--config", configPath, "--kubeconfig", r.Kubeconfig)
-	for tick := time.Tick(5 * time.Millisecond); !p.Exited(); <-tick {
-		peak = max(peak, peakResident(p))
+	laptop := r.Machine("laptop", "")
+	for _, c := range commands {
+		args := strings.Fields(c.args)
+		name := strings.Join(args[:min(len(args), 2)], " ") + " on 5,000"
+		compare(name+", to kubectl get", c.took, kubectl, 0.5, 1)
+		// The peak that wait4 gives a child starts at its parent's, so ask while it runs.
+		var peak float64
+		p := spawn(laptop, rig.Binary, append(args, "--kubeconfig", r.Kubeconfig)...)
+		for tick := time.Tick(5 * time.Millisecond); !p.Exited(); <-tick {
+			peak = max(peak, peakResident(p))
+		}
+		report(name+", peak resident", peak, c.peak, "MiB", "")
 	}
-	report("preview of 5,000, peak resident", peak, 300, "MiB", "")
 }
 
 func BenchmarkFleetFault(b *testing.B) {

@@ -56,6 +56,9 @@ func madeUpHost(t *testing.T, i int) fleet.Host {
 	case i == 41:
 		node.Annotations[orders.SilenceAnnotation("nvidia-xid")] = orders.Order{At: taken, Until: taken.Add(time.Hour)}.Encode()
 		fail("nvidia-xid", "")
+	case i == 42:
+		node.Annotations[plan.MemoAnnotation("")] = `{"checks":{"nvidia-xid":{"held":"repeats"}}}`
+		stored.Checks = []health.Status{{Name: "nvidia-xid", State: check.Passing, Held: health.HeldForRepeats, Repeats: 3}}
 	case i == 99:
 		values["memory-installed_gib"], values["dmi-bios_version"] = "480", "1.9.2"
 	case i == 130:

@@ -119,10 +119,10 @@ func (f *nodesFlags) print(cmd *cobra.Command, all []fleet.Summary) error {
 }
 
 func totalRows(totals []fleet.Total, by string) [][]cell {
-	rows := [][]cell{cells(strings.ToUpper(path.Base(by)), "NODES", "READY", "FAILING", "UNKNOWN", "WAITING", "OUT", "STALE", "PROBLEMS")}
+	rows := [][]cell{cells(strings.ToUpper(path.Base(by)), "NODES", "READY", "FAILING", "HELD", "UNKNOWN", "WAITING", "OUT", "STALE", "PROBLEMS")}
 	for _, t := range totals {
 		row := cells(orDash(t.Group))
-		for _, count := range []int{t.Nodes, t.Ready, t.Failing, t.Unknown, t.Waiting, t.Out, t.Stale, t.Problems} {
+		for _, count := range []int{t.Nodes, t.Ready, t.Failing, t.Held, t.Unknown, t.Waiting, t.Out, t.Stale, t.Problems} {
 			row = append(row, cell{text: strconv.Itoa(count)})
 		}
 		rows = append(rows, row)
@@ -163,8 +163,8 @@ func nodeRows(summaries []fleet.Summary, wide bool) [][]cell {
 		if s.Ready == string(corev1.ConditionTrue) {
 			ready.color = green
 		}
-		held := column(s.HeldSlots, fleet.Slot.String)
-		if s.HeldSlots == nil {
+		held := column(s.FullSlots, fleet.Slot.String)
+		if s.FullSlots == nil {
 			held.text = "?"
 		}
 		row := []cell{
@@ -207,11 +207,15 @@ func failingCell(s fleet.Summary) cell {
 		}
 		names = append(names, name)
 	}
-	for _, name := range s.Unknown {
-		if !slices.Contains(s.Failing, name) {
-			names = append(names, name+"(unknown)")
+	note := func(checks []string, state string) {
+		for _, name := range checks {
+			if !slices.Contains(s.Failing, name) {
+				names = append(names, name+"("+state+")")
+			}
 		}
 	}
+	note(s.Held, "held")
+	note(s.Unknown, "unknown")
 	if len(s.Failing) == 0 {
 		return listCell(names, yellow)
 	}

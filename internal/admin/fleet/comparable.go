@@ -13,16 +13,20 @@ var (
 	neverCompared = []string{
 		"host-*", "dmi-*_asset_tag", "usb-*", "kernel-*module.*", "kernel-config.*",
 		"memory-gib", "memory-kib", "cpu-security.sgx.epc", "pci-*.present", "pci-????.count",
+		"pci-0108_*", // drives come from several makers, and storage-nvme.count has them all
 		"kernel-version.major", "kernel-version.minor", "kernel-version.revision", "dmi-bios_date", "system-os_release.*",
 	}
 	// notOnGuests are attached at will, or are the hypervisor's choice.
-	notOnGuests = []string{"pci-*", "storage-*", "network-*", "dmi-*", "cpu-model.*", "cpu-cpuid.*", "cpu-microcode*"}
+	notOnGuests = []string{"pci-*", "storage-*", "network-*", "dmi-*", "cpu-model.*", "cpu-cpuid.*", "cpu-microcode", "firmware-*"}
 	// alwaysCompared are the exceptions to both: the system's release, and accelerators.
 	alwaysCompared = []string{
 		"system-os_release.ID", "system-os_release.VERSION_ID", "pci-03??_*.count", "pci-12??_*.count", "pci-0b40_*.count",
 	}
 
-	versionFacts  = []string{"*version*", "*firmware*", "*microcode*", "*driver*", "system-os_release.*"}
+	// ofADevice are compared only among the machines that have that model of device.
+	ofADevice = []string{"firmware-*", "pci-link_width.*"}
+
+	versionFacts  = []string{"*version*", "*firmware*", "cpu-microcode", "system-os_release.*"}
 	hardwareFacts = []string{
 		"pci-*", "memory-installed_gib", "memory-nv.*", "cpu-count", "cpu-socket_count", "cpu-model.*", "storage-*", "network-max_speed_mbps", "infiniband*",
 	}
@@ -85,7 +89,7 @@ func partOf(fact string) string {
 	switch ids := strings.Split(part, "_"); {
 	case strings.HasPrefix(part, "pci-") && len(ids) > 1:
 		return ids[0] + "_" + ids[1] + "." + property
-	case slices.Contains([]string{"cpu-cpuid", "cpu-model", "cpu-rdt", "cpu-security", "memory-hugepages"}, part):
+	case slices.Contains([]string{"cpu-cpuid", "cpu-model", "cpu-rdt", "cpu-security", "memory-hugepages", "infiniband-ports"}, part):
 		return part
 	}
 	return fact

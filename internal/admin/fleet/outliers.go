@@ -78,7 +78,11 @@ func (s Snapshot) Outliers(by string) (Comparison, error) {
 	}
 
 	for _, fact := range slices.SortedFunc(maps.Keys(c.holders), byImportance) {
-		columns := c.byGroup(c.column(fact))
+		column := c.column(fact)
+		if matchesAny(ofADevice, fact) {
+			delete(column, "")
+		}
+		columns := c.byGroup(column)
 		for _, group := range slices.Sorted(maps.Keys(columns)) {
 			if sizes[group] > 0 && len(columns[group]) > 1 {
 				result.judge(group, fact, c.counts(columns[group]))
@@ -163,7 +167,7 @@ func isRare(fact string, count, usual Count, size int) bool {
 	return count.Count*10 <= size
 }
 
-var digits = regexp.MustCompile(`[0-9]+`)
+var digits = regexp.MustCompile(`0x[0-9a-f]+|[0-9]+`)
 
 // isNewer compares two versions by the numbers in them.
 func isNewer(a, b string) bool {

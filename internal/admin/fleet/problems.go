@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster/muster/internal/model/check"
 )
 
 // A Problem is one reason that a Node needs a person.
@@ -62,7 +64,9 @@ func (s Summary) problems(host Host) []Problem {
 	outputs := map[string]string{}
 	for _, r := range host.Reports {
 		for _, c := range r.Checks {
-			outputs[c.Name] = c.Message
+			if outputs[c.Name] = c.Message; c.Held != "" && c.State != check.Failing {
+				outputs[c.Name] = c.Held.Explain(c.Repeats)
+			}
 		}
 	}
 	named := map[string]bool{} // a check has one line
@@ -75,6 +79,7 @@ func (s Summary) problems(host Host) []Problem {
 		}
 	}
 	addChecks("failing", s.Failing)
+	addChecks("held", s.Held)
 	addChecks("unknown", s.Unknown)
 	addChecks("gate-closed", s.ClosedGates)
 	for _, a := range s.Agents {
@@ -107,6 +112,7 @@ type Total struct {
 	Nodes   int    `json:"nodes"`
 	Ready   int    `json:"ready"`
 	Failing int    `json:"failing"`
+	Held    int    `json:"held"`
 	Unknown int    `json:"unknown"`
 	// Waiting is for a budget's slot, or with an edit.
 	Waiting int `json:"waiting"`
@@ -129,6 +135,7 @@ func Sum(summaries []Summary) []Total {
 		t.Group = s.Group
 		t.Nodes++
 		count(&t.Ready, s.Ready == string(corev1.ConditionTrue))
+		count(&t.Held, len(s.Held) > 0)
 		count(&t.Failing, len(s.Failing) > 0)
 		count(&t.Unknown, len(s.Unknown) > 0)
 		count(&t.Waiting, len(s.Waiting) > 0 || slices.ContainsFunc(s.Agents, func(a Agent) bool { return len(a.Rollout.Waiting) > 0 }))

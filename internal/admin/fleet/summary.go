@@ -51,14 +51,16 @@ type Summary struct {
 
 	// Unknown has the checks that cannot tell.
 	Unknown []string `json:"unknownChecks"`
+	// Held has the checks whose taints stay until a return.
+	Held []string `json:"heldChecks"`
 	// Out is set while the Node is out for repair.
 	Out *orders.Order `json:"out,omitempty"`
 	// Problems has the worst first.
 	Problems []Problem `json:"problems"`
 
-	// Group is its value of [Overview.By], and HeldSlots are Slots in full.
+	// Group is its value of [Overview.By], and FullSlots has more of each of Slots.
 	Group     string `json:"-"`
-	HeldSlots []Slot `json:"-"`
+	FullSlots []Slot `json:"-"`
 }
 
 // Silenced reports whether a person keeps a check's taint off. On a paused Node
@@ -129,7 +131,7 @@ func (o Overview) summarize(host Host, now time.Time) Summary {
 		Failing: checks.Failing, Waiting: checks.Waiting, ClosedGates: checks.ClosedGates,
 		Attributes: map[string]string{}, SlotGroups: map[string]string{},
 		Agents: agentsOf(host.Reports, now), Pause: given.Pause, Silences: given.Silences, Ignored: given.Malformed,
-		Unknown: unknownChecks(host.Reports, now), Group: node.Labels[o.By], HeldSlots: host.Slots,
+		Unknown: unknownChecks(host.Reports, now), Held: heldChecks(node), Group: node.Labels[o.By], FullSlots: host.Slots,
 	}
 	if records.err != nil {
 		s.RecordError = records.err.Error()
@@ -161,6 +163,15 @@ func (o Overview) summarize(host Host, now time.Time) Summary {
 	}
 	s.Problems = s.problems(host)
 	return s
+}
+
+func heldChecks(node *corev1.Node) []string {
+	names := []string{}
+	for _, memory := range health.Memories(node) {
+		names = append(names, memory.Held()...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // unknownChecks leaves out what a silent agent once said, and checks on trial.

@@ -39,10 +39,7 @@ func copyFiles(root, destination, release string) error {
 	for _, places := range [][]string{
 		{"etc/machine-id"},
 		{"etc/os-release", "usr/lib/os-release"},
-		{
-			"boot/config-" + release, "usr/lib/modules/" + release + "/config", "lib/modules/" + release + "/config",
-			"usr/lib/ostree-boot/config-" + release, "usr/lib/kernel/config-" + release,
-		},
+		hostroot.KernelConfigs(release),
 		// The pod has no /lib of the host's, so this copy goes beside the kernel's config.
 		{"boot/modules.builtin-" + release, "lib/modules/" + release + "/modules.builtin", "usr/lib/modules/" + release + "/modules.builtin"},
 	} {

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
+	"github.com/muster/muster/internal/agent/sources"
 	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/cluster/credential"
 	"github.com/muster/muster/internal/cluster/kube"
@@ -23,7 +24,6 @@ import (
 	"github.com/muster/muster/internal/decide/health"
 	"github.com/muster/muster/internal/decide/rules"
 	"github.com/muster/muster/internal/host/schedule"
-	"github.com/muster/muster/internal/host/sources"
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/pkg/reconcile"

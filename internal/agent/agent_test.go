@@ -15,7 +15,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/muster/muster/internal/host/sources"
+	"github.com/muster/muster/internal/agent/sources"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/orders"
 	"github.com/muster/muster/pkg/reconcile"

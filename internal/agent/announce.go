@@ -11,9 +11,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 
+	"github.com/muster/muster/internal/agent/sources"
 	"github.com/muster/muster/internal/decide/health"
 	"github.com/muster/muster/internal/decide/rules"
-	"github.com/muster/muster/internal/host/sources"
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/pkg/plan"

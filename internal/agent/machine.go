@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
-	"github.com/muster/muster/internal/host/sources"
+	"github.com/muster/muster/internal/agent/sources"
 	"github.com/muster/muster/pkg/register"
 )
 

@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
+	"github.com/muster/muster/internal/agent/sources"
 	"github.com/muster/muster/internal/decide/rules"
-	"github.com/muster/muster/internal/host/sources"
 	"github.com/muster/muster/pkg/plan"
 	"github.com/muster/muster/pkg/reconcile"
 	"github.com/muster/muster/pkg/register"

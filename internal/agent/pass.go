@@ -10,10 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/muster/muster/internal/agent/sources"
 	"github.com/muster/muster/internal/cluster/report"
 	"github.com/muster/muster/internal/decide/health"
 	"github.com/muster/muster/internal/decide/rules"
-	"github.com/muster/muster/internal/host/sources"
 	"github.com/muster/muster/internal/model/caps"
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/facts"

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster/muster/internal/agent/sources"
 	"github.com/muster/muster/internal/decide/health"
 	"github.com/muster/muster/internal/decide/rules"
-	"github.com/muster/muster/internal/host/sources"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/model/orders"
 	"github.com/muster/muster/pkg/plan"

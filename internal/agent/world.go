@@ -7,8 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster/muster/internal/agent/sources"
 	"github.com/muster/muster/internal/decide/rules"
-	"github.com/muster/muster/internal/host/sources"
 	"github.com/muster/muster/pkg/plan"
 	"github.com/muster/muster/pkg/reconcile"
 )

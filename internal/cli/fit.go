@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/internal/admin/fit"
 	"github.com/muster/muster/internal/cluster/kube"
+	"github.com/muster/muster/internal/host/hostfs"
 	"github.com/muster/muster/internal/parse/textfile"
 )
 
@@ -84,15 +85,15 @@ func (f *fitFlags) run(cmd *cobra.Command, names []string) (err error) {
 }
 
 func readWorkloads(stdin io.Reader, path string) (workloads []fit.Workload, err error) {
-	var file textfile.File
+	var text []byte
 	if path == "-" {
 		path = "standard input"
-		file.Text, err = textfile.ReadAll(stdin, maxManifest)
-	} else if file, err = textfile.Read(path, maxManifest); err != nil {
+		text, err = textfile.ReadAll(stdin, maxManifest)
+	} else if text, err = textfile.Read(hostfs.OS, path, maxManifest); err != nil {
 		return nil, err
 	}
 	if err == nil {
-		workloads, err = fit.ReadWorkloads(file.Text)
+		workloads, err = fit.ReadWorkloads(text)
 	}
 	if len(workloads) == 1 {
 		err = workloadErrors(workloads) // nothing is left to ask the cluster

@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/internal/agent"
+	"github.com/muster/muster/internal/agent/sources"
 	"github.com/muster/muster/internal/decide/rules"
-	"github.com/muster/muster/internal/host/sources"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/pkg/plan"
 	"github.com/muster/muster/pkg/register"

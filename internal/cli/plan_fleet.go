@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster/muster/internal/admin/fleet"
 	"github.com/muster/muster/internal/admin/preview"
+	"github.com/muster/muster/internal/host/hostfs"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/parse/configfile"
@@ -74,7 +75,7 @@ func (f *previewFlags) run(cmd *cobra.Command, node *nodeFlags, asJSON bool) err
 	if err := errors.Join(f.checkFlags(cmd), node.chooseConfig(cmd)); err != nil {
 		return err
 	}
-	c, _, err := configfile.Load(config.Flags{Config: node.Config, Instance: node.Instance, AttributePrefix: config.DefaultAttributePrefix})
+	c, err := configfile.Load(hostfs.OS, config.Flags{Config: node.Config, Instance: node.Instance, AttributePrefix: config.DefaultAttributePrefix})
 	if err != nil {
 		return err
 	}

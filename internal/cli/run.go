@@ -18,10 +18,10 @@ import (
 	"k8s.io/klog/v2/textlogger"
 
 	"github.com/muster/muster/internal/agent"
+	"github.com/muster/muster/internal/agent/sources"
 	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/cluster/credential"
 	"github.com/muster/muster/internal/cluster/kube"
-	"github.com/muster/muster/internal/host/sources"
 	"github.com/muster/muster/internal/model/facts"
 )
 

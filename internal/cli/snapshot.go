@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/internal/admin/fleet"
+	"github.com/muster/muster/internal/host/hostfs"
 	"github.com/muster/muster/internal/parse/textfile"
 )
 
@@ -72,7 +73,7 @@ func (f *fleetFlags) withPartialSnapshot(cmd *cobra.Command, path string, names 
 		}
 		return use(snapshot)
 	}
-	_, err = textfile.Stream(path, maxSnapshot, func(text io.Reader) error {
+	err = textfile.Stream(hostfs.OS, path, maxSnapshot, func(text io.Reader, _ int64) error {
 		snapshot, err := fleet.ReadSnapshot(text)
 		if err == nil {
 			snapshot, err = snapshot.Matching(picked)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster/muster/internal/host/hostfs"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/parse/inventory"
@@ -108,7 +109,7 @@ func (v *validation) inventory(c *config.Config) (table *inventory.Table, elsewh
 	if c.Inventory.Path == "" {
 		return nil, nil
 	}
-	table, err := inventory.Load(c.Inventory)
+	table, err := inventory.Load(hostfs.OS, c.Inventory)
 	if err != nil {
 		below, relErr := filepath.Rel(filepath.Dir(v.File), c.Inventory.Path)
 		keptWithConfig := relErr == nil && filepath.IsLocal(below)

@@ -12,9 +12,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster/muster/internal/agent/sources"
 	"github.com/muster/muster/internal/cluster/budget"
 	agentreport "github.com/muster/muster/internal/cluster/report"
-	"github.com/muster/muster/internal/host/sources"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/test/rig"
 )

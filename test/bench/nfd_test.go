@@ -16,6 +16,7 @@ import (
 
 	"github.com/muster/muster/internal/decide/rules"
 	"github.com/muster/muster/internal/host/hardware"
+	"github.com/muster/muster/internal/host/hostfs"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/parse/configfile"
 	"github.com/muster/muster/pkg/plan"
@@ -54,7 +55,7 @@ func BenchmarkNodeFeatureRules(b *testing.B) {
 	for i := range models {
 		errs = append(errs, hosttree.ManyPCI(root, i*ofEach, ofEach, "0302", "10de", fmt.Sprintf("%04x", i)))
 	}
-	c, _, err := configfile.Load(config.Flags{Config: filepath.Join(root, "muster.yaml"), AttributePrefix: config.DefaultAttributePrefix})
+	c, err := configfile.Load(hostfs.OS, config.Flags{Config: filepath.Join(root, "muster.yaml"), AttributePrefix: config.DefaultAttributePrefix})
 	rig.Must(b, errors.Join(append(errs, err)...))
 
 	// The usual pass is over a Node that has its labels already.

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/muster/muster/internal/agent"
+	"github.com/muster/muster/internal/host/follow"
 	"github.com/muster/muster/test/cluster"
 )
 
@@ -63,10 +64,14 @@ func (m *Machine) Path(name string) string { return filepath.Join(m.Dir, name) }
 // Write replaces one of the machine's files in one step.
 func (m *Machine) Write(name, text string) {
 	m.T.Helper()
+	settled := time.Now().Add(-follow.SettleTime)
 	Must(m.T, errors.Join(
 		os.MkdirAll(filepath.Dir(m.Path(name)), 0o755),
 		os.WriteFile(m.Path(".new"), []byte(text), 0o755),
-		os.Rename(m.Path(".new"), m.Path(name))))
+		os.Rename(m.Path(".new"), m.Path(name)),
+		// An agent that starts now would wait for what looks just written.
+		os.Chtimes(m.Path(name), time.Time{}, settled),
+		os.Chtimes(filepath.Dir(m.Path(name)), time.Time{}, settled)))
 }
 
 // Remove deletes one of the machine's files or directories.

@@ -20,9 +20,9 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/muster/muster/internal/agent"
+	"github.com/muster/muster/internal/agent/sources"
 	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/cluster/report"
-	"github.com/muster/muster/internal/host/sources"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/test/cluster"
 	"github.com/muster/muster/test/rig"

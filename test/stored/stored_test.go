@@ -26,6 +26,7 @@ import (
 	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/cluster/report"
 	"github.com/muster/muster/internal/decide/rules"
+	"github.com/muster/muster/internal/host/hostfs"
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/facts"
@@ -87,7 +88,7 @@ func (l leases) List(_ context.Context, opts metav1.ListOptions) (*coordinationv
 
 // world is today's agent a minute after the release's stopped, with no result yet.
 func (r release) world(t *testing.T) rules.World {
-	c, _, err := configfile.Load(config.Flags{Config: filepath.Join("testdata", string(r), "config.yaml")})
+	c, err := configfile.Load(hostfs.OS, config.Flags{Config: filepath.Join("testdata", string(r), "config.yaml")})
 	must(t, err)
 	node := r.node(t)
 	host := facts.Source{Name: "host-boot_id", Facts: map[string]facts.Fact{"host-boot_id": {Value: "boot-1"}}}

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/muster/muster/internal/host/hostfs"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/parse/textfile"
 	"github.com/muster/muster/pkg/taint"
@@ -123,11 +124,11 @@ func kubeletArgs(root string) []string {
 
 // configuredTaints reads a kubelet's config, which often takes root.
 func configuredTaints(path string) ([]corev1.Taint, error) {
-	file, err := textfile.Read(path, 1<<20)
+	text, err := textfile.Read(hostfs.OS, path, 1<<20)
 	if err != nil {
 		return nil, err
 	}
 	var config struct{ RegisterWithTaints []corev1.Taint }
-	err = yaml.Unmarshal(file.Text, &config)
+	err = yaml.Unmarshal(text, &config)
 	return config.RegisterWithTaints, err
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/muster/muster/internal/admin/preview"
 	"github.com/muster/muster/internal/cluster/report"
 	"github.com/muster/muster/internal/decide/rules"
+	"github.com/muster/muster/internal/host/hostfs"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/parse/configfile"
@@ -34,7 +35,7 @@ func proposal(t testing.TB, text string) preview.Proposal {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "muster.yaml")
 	must(t, os.WriteFile(path, []byte("apiVersion: muster.internal/v1\n"+text), 0o600))
-	c, _, err := configfile.Load(config.Flags{Config: path, AttributePrefix: config.DefaultAttributePrefix})
+	c, err := configfile.Load(hostfs.OS, config.Flags{Config: path, AttributePrefix: config.DefaultAttributePrefix})
 	must(t, err)
 	return preview.Proposal{Config: c, Path: path}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/muster/muster/internal/host/hardware"
+	"github.com/muster/muster/internal/host/stall"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/test/hosttree"
 )
@@ -62,7 +63,7 @@ func largeHost(t *testing.T) facts.Set {
 	for {
 		set := host.ReadFor(t.Context(), gpuDemand)
 		// On a busy machine, a read of so many files may be given up on.
-		if !slices.ContainsFunc(set.Sorted(), func(s facts.Source) bool { return errors.Is(s.Err, hardware.ErrStuck) }) {
+		if !slices.ContainsFunc(set.Sorted(), func(s facts.Source) bool { return errors.Is(s.Err, stall.ErrStuck) }) {
 			return set
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/decide/health"
+	"github.com/muster/muster/internal/host/hostfs"
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/expr"
@@ -151,7 +152,7 @@ func edit(checks string) step {
 	return func(m *machine) {
 		m.write("muster.yaml", "apiVersion: muster.internal/v1\nchecks: "+strings.ReplaceAll(checks, "KEYS", "condition: Healthy, taint: 'sick:NoSchedule'"))
 		var err error
-		if m.config, _, err = configfile.Load(config.Flags{Config: filepath.Join(m.dir, "muster.yaml")}); err != nil {
+		if m.config, err = configfile.Load(hostfs.OS, config.Flags{Config: filepath.Join(m.dir, "muster.yaml")}); err != nil {
 			m.t.Fatal(err)
 		}
 	}

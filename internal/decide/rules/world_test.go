@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/decide/rules"
+	"github.com/muster/muster/internal/host/hostfs"
 	"github.com/muster/muster/internal/model/caps"
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/config"
@@ -55,7 +56,7 @@ func (w *world) configure(text string) {
 	w.t.Helper()
 	err := os.WriteFile(w.flags.Config, []byte("apiVersion: muster.internal/v1\n"+text), 0o644)
 	if err == nil {
-		w.Config, _, err = configfile.Load(w.flags)
+		w.Config, err = configfile.Load(hostfs.OS, w.flags)
 	}
 	if err != nil {
 		w.t.Fatal(err)

@@ -14,17 +14,12 @@ import (
 )
 
 const (
-	// ReadTimeout is how long a source may take before it counts as unreadable.
-	ReadTimeout = 3 * time.Second
 	// undemandedEvery is how often a source that no config needs is looked at.
 	// It is read at all so that a new config can be previewed against it.
 	undemandedEvery = 10 * time.Minute
 	// stampTrusted is how long an unchanged stamp stands in for a full read.
 	stampTrusted = 30 * time.Minute
 )
-
-// ErrStuck is the error of a source that took longer than [ReadTimeout].
-var ErrStuck = fmt.Errorf("no answer within %v", ReadTimeout)
 
 // A Host reads a machine's /proc, /sys, /boot and /etc under a root.
 type Host struct {
@@ -57,15 +52,15 @@ func NewHost(root, name string) *Host {
 	return h
 }
 
-// Read reads every host source, and returns within [ReadTimeout].
+// Read reads every host source, and returns within [stall.Timeout].
 func (h *Host) Read(ctx context.Context) facts.Set { return h.ReadFor(ctx, facts.Demand{All: true}) }
 
-// ReadFor returns every host source, within [ReadTimeout]. Those that d needs
+// ReadFor returns every host source, within [stall.Timeout]. Those that d needs
 // are current, as are PCI and USB devices. Of the rest, the costly ones are
 // skipped and the others may be ten minutes old. A source that has not changed
 // shares its maps with the last result, which makes [Set.Equal] quick.
 func (h *Host) ReadFor(ctx context.Context, d facts.Demand) facts.Set {
-	ctx, cancel := context.WithTimeout(ctx, ReadTimeout)
+	ctx, cancel := context.WithTimeout(ctx, stall.Timeout)
 	defer cancel()
 	named := d.Sources()
 	results := make([]facts.Source, len(hostSources))
@@ -85,7 +80,7 @@ func (h *Host) ReadFor(ctx context.Context, d facts.Demand) facts.Set {
 		wait.Go(func() {
 			source, ok := stall.Do(ctx, r.guard, func() facts.Source { return h.refresh(s, r) })
 			if !ok {
-				source = facts.Source{Name: s.name, Err: fmt.Errorf("read %s: %w", s.name, ErrStuck)}
+				source = facts.Source{Name: s.name, Err: fmt.Errorf("read %s: %w", s.name, stall.ErrStuck)}
 			}
 			results[i] = source
 		})

@@ -19,6 +19,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/muster/muster/internal/host/stall"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/test/golden"
 )
@@ -172,7 +173,7 @@ func TestAStuckSourceCostsOnlyItselfAndRecovers(t *testing.T) {
 		host := NewHost(root, "n1")
 		host.readers["pci"].guard <- struct{}{} // an earlier read that has not come back
 		for name, source := range host.Read(t.Context()) {
-			if errors.Is(source.Err, ErrStuck) != (name == "pci") {
+			if errors.Is(source.Err, stall.ErrStuck) != (name == "pci") {
 				t.Errorf("%s: error = %v", name, source.Err)
 			}
 		}
@@ -199,8 +200,8 @@ func TestReadReturnsWhileTheKernelHoldsAFileOpen(t *testing.T) {
 	}
 	defer silent.Close()
 	cancel()
-	if err := (<-result)["memory"].Err; !errors.Is(err, ErrStuck) {
-		t.Errorf("error = %v, want %v", err, ErrStuck)
+	if err := (<-result)["memory"].Err; !errors.Is(err, stall.ErrStuck) {
+		t.Errorf("error = %v, want %v", err, stall.ErrStuck)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/muster/muster/internal/host/hostfs"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/parse/features"
 	"github.com/muster/muster/internal/parse/inventory"
@@ -42,8 +43,8 @@ func TestASetSurvivesJSON(t *testing.T) {
 		files := machine(t, name)
 		files["sys/class/dmi/id/board_name"] = "\xff\xff"
 		set := NewHost(files.write(t), "n1").Read(t.Context())
-		maps.Copy(set, features.Read(dir, time.Time{}))
-		set[facts.Inventory] = inventory.Read(facts.InventoryFile{Path: path, HostColumn: "host", Required: []string{"rack"}}, "n1")
+		maps.Copy(set, features.Read(hostfs.OS, dir, time.Time{}))
+		set[facts.Inventory] = inventory.Read(hostfs.OS, facts.InventoryFile{Path: path, HostColumn: "host", Required: []string{"rack"}}, "n1")
 
 		decoded := roundTrip(t, set)
 		if diff := cmp.Diff(render(set), render(decoded)); diff != "" || !decoded.Equal(set) {

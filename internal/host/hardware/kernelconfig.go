@@ -11,6 +11,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/muster/muster/internal/host/hostroot"
 	"github.com/muster/muster/internal/model/facts"
 )
 
@@ -23,12 +24,7 @@ func (h *Host) findKernelConfig() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	path, err := h.firstOf(
-		"proc/config.gz", "boot/config-"+release,
-		"usr/lib/modules/"+release+"/config", "lib/modules/"+release+"/config",
-		"usr/lib/ostree-boot/config-"+release, "usr/lib/kernel/config-"+release,
-		"lib/modules/"+release+"/build/.config", "usr/src/linux-headers-"+release+"/.config", "usr/src/linux-"+release+"/.config",
-	)
+	path, err := h.firstOf(append([]string{"proc/config.gz"}, hostroot.KernelConfigs(release)...)...)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", fmt.Errorf("no kernel config at %s or %s", h.path("proc/config.gz"), h.path("boot/config-"+release))
 	}

@@ -23,3 +23,12 @@ func Resolve(root, path string) (string, error) {
 	}
 	return filepath.Join("/", strings.TrimPrefix(joined, root)), nil
 }
+
+// KernelConfigs returns where distributions keep a kernel's config, the usual place first.
+func KernelConfigs(release string) []string {
+	return []string{
+		"boot/config-" + release, "usr/lib/modules/" + release + "/config", "lib/modules/" + release + "/config",
+		"usr/lib/ostree-boot/config-" + release, "usr/lib/kernel/config-" + release,
+		"lib/modules/" + release + "/build/.config", "usr/src/linux-headers-" + release + "/.config", "usr/src/linux-" + release + "/.config",
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster/muster/internal/host/hostfs"
 	"github.com/muster/muster/internal/model/probe"
 	"github.com/muster/muster/internal/parse/textfile"
 )
@@ -18,11 +19,11 @@ type certificateProber probe.Certificate
 
 func (p certificateProber) Run(_ context.Context, host Host) probe.Outcome {
 	return atPath(host, true, p.Path, func(path string) (probe.Outcome, error) {
-		file, err := textfile.Read(path, 1<<20)
+		text, err := textfile.Read(hostfs.OS, path, 1<<20)
 		if err != nil {
 			return probe.Outcome{}, err
 		}
-		certificates, err := parseCertificates(file.Text)
+		certificates, err := parseCertificates(text)
 		if err != nil {
 			return probe.Outcome{}, fmt.Errorf("%s: %w", p.Path, err)
 		}

@@ -75,16 +75,13 @@ type Source struct {
 	// Expires is when the same content next gives other facts, if ever.
 	Expires time.Time
 	Version Version
-	// Settling is set while the file may be half written, so that a missing
-	// fact proves nothing.
-	Settling bool
 }
 
 // A Version identifies a file's content.
-type Version struct {
-	Digest   [sha256.Size]byte
-	Modified time.Time
-}
+type Version struct{ Digest [sha256.Size]byte }
+
+// VersionOf returns the version of a file with this text.
+func VersionOf(text []byte) Version { return Version{sha256.Sum256(text)} }
 
 // Hash returns the 12 hex digits that agents report, or "" if nothing was read.
 func (v Version) Hash() string {
@@ -103,8 +100,6 @@ func (s Source) Doubt() string {
 		return cmp.Or(s.Unavailable, s.Name+" was not read, since the agent's config does not need it")
 	case s.Partial:
 		return s.Name + " is too large for the agent to report in full"
-	case s.Settling:
-		return s.Name + " has just changed"
 	}
 	return ""
 }
@@ -133,7 +128,7 @@ func (s Source) Equal(other Source) bool {
 	}
 	return s.Name == other.Name && s.Version.Digest == other.Version.Digest && s.Expires.Equal(other.Expires) &&
 		s.Invalid == other.Invalid && s.Skipped == other.Skipped && s.Unavailable == other.Unavailable &&
-		s.Partial == other.Partial && s.Settling == other.Settling &&
+		s.Partial == other.Partial &&
 		slices.Equal(s.Columns, other.Columns) && slices.Equal(s.Absent, other.Absent) && slices.Equal(s.Notes, other.Notes) &&
 		sameMap(s.Facts, other.Facts) && sameMap(s.Labels, other.Labels) && sameMap(s.Doubts, other.Doubts) &&
 		maps.EqualFunc(s.Features, other.Features, Elements.equal)
@@ -151,18 +146,8 @@ type Set map[string]Source
 // Sorted returns the sources in name order.
 func (s Set) Sorted() []Source { return slices.SortedFunc(maps.Values(s), byName) }
 
-// Equal reports whether two sets say the same. When a file was written does not count.
+// Equal reports whether two sets say the same.
 func (s Set) Equal(other Set) bool { return maps.EqualFunc(s, other, Source.Equal) }
-
-// Settled returns s as it will be if no file changes again.
-func (s Set) Settled() Set {
-	settled := make(Set, len(s))
-	for name, source := range s {
-		source.Settling = false
-		settled[name] = source
-	}
-	return settled
-}
 
 // Features returns the feature directory and its files, in order.
 func (s Set) Features() []Source {
@@ -214,6 +199,3 @@ func Unread(name string, err error) Source {
 	_, unreachable := errors.AsType[*fs.PathError](err)
 	return Source{Name: name, Err: err, Invalid: !unreachable || errors.Is(err, textfile.ErrTooLarge)}
 }
-
-// VersionOf returns file's version.
-func VersionOf(file textfile.File) Version { return Version{sha256.Sum256(file.Text), file.Modified} }

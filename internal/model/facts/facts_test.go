@@ -32,7 +32,7 @@ func TestSourceOfAFactOrWhatWasMeant(t *testing.T) {
 
 func TestOnlyAMissingFactIsInDoubt(t *testing.T) {
 	set := Set{
-		Inventory:   {Name: Inventory, Settling: true, Facts: map[string]Fact{"inventory-rack": {Value: "r1"}}},
+		Inventory:   {Name: Inventory, Partial: true, Facts: map[string]Fact{"inventory-rack": {Value: "r1"}}},
 		"pci":       {Name: "pci", Err: errors.New("no bus")},
 		"usb":       {Name: "usb"},
 		"feature/a": {Name: "feature/a", Facts: map[string]Fact{"feature-k": {Value: "a"}}},
@@ -42,7 +42,7 @@ func TestOnlyAMissingFactIsInDoubt(t *testing.T) {
 	type answer struct{ value, doubt string }
 	for name, want := range map[string]answer{
 		"inventory-rack": {value: "r1"},
-		"inventory-zone": {doubt: "inventory has just changed"},
+		"inventory-zone": {doubt: "inventory is too large for the agent to report in full"},
 		"pci-x":          {doubt: "no bus"},
 		"usb-x":          {},
 		"feature-k":      {value: "b"},

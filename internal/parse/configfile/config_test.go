@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/muster/muster/internal/host/hostfs"
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/expr"
@@ -52,7 +53,7 @@ func load(t *testing.T, text string, flags config.Flags) (*config.Config, error)
 		flags.AttributePrefix = config.DefaultAttributePrefix
 	}
 	write(t, flags.Config, text)
-	c, _, err := Load(flags)
+	c, err := Load(hostfs.OS, flags)
 	return c, err
 }
 
@@ -261,14 +262,4 @@ func TestTheHashFollowsTheFileAndWhatItIncludes(t *testing.T) {
 	if first == hash("# more", plugin) || first == hash("", plugin+"\n") {
 		t.Error("an edit kept the hash")
 	}
-}
-
-func TestAFailedLoadNamesTheFilesThatCouldMendIt(t *testing.T) {
-	t.Chdir(t.TempDir())
-	write(t, "m.yaml", header+"npdPlugins: missing.json")
-	c, files, err := Load(config.Flags{Config: "m.yaml", Resources: "file://resources"})
-	if c != nil || len(each(err)) != 2 {
-		t.Errorf("got %v, %v; want two errors", c, err)
-	}
-	equal(t, []string{"m.yaml", "missing.json", "resources"}, files)
 }

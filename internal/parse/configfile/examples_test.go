@@ -15,6 +15,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/muster/muster/internal/host/hostfs"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/parse/inventory"
 )
@@ -54,15 +55,15 @@ func TestEveryExampleIsValid(t *testing.T) {
 		if filepath.Ext(path) != ".yaml" || slices.Contains(others, path) {
 			continue
 		}
-		c, files, err := Load(config.Flags{Config: path, AttributePrefix: config.DefaultAttributePrefix})
+		c, err := Load(recorder{&covered}, config.Flags{Config: path, AttributePrefix: config.DefaultAttributePrefix})
 		must(t, err)
 		text, err := os.ReadFile(path)
 		must(t, err)
 		if err := compiled.Validate(asJSON(t, string(text))); err != nil {
 			t.Errorf("%s: %v", path, err)
 		}
-		if covered = append(covered, files...); c.Inventory.Path != "" {
-			must(t, inventory.Read(c.Inventory, "node-01").Err)
+		if c.Inventory.Path != "" {
+			must(t, inventory.Read(hostfs.OS, c.Inventory, "node-01").Err)
 			covered = append(covered, c.Inventory.Path)
 		}
 	}
@@ -103,4 +104,12 @@ func TestEveryConfigInTheManualIsValid(t *testing.T) {
 	if found == 0 {
 		t.Error("found no config in the manual")
 	}
+}
+
+// A recorder notes the paths that are opened.
+type recorder struct{ paths *[]string }
+
+func (r recorder) Open(path string) (fs.File, error) {
+	*r.paths = append(*r.paths, path)
+	return hostfs.OS.Open(path)
 }

@@ -77,7 +77,7 @@ func (l *loader) loadFlags() {
 	if (plan.Key{Kind: plan.Label, Name: f.AttributePrefix + "a"}).Validate("") != nil {
 		l.failFlag("--attribute-prefix", fmt.Errorf("%q cannot start a label key; write it like %s", f.AttributePrefix, config.DefaultAttributePrefix))
 	} else if _, isFile := mesos.Path(f.Attributes); !isFile {
-		l.failFlag("--attributes", errors.Unwrap(features.ReadAttributes(f.Attributes, f.AttributePrefix).Err))
+		l.failFlag("--attributes", errors.Unwrap(features.ReadAttributes(l.files, f.Attributes, f.AttributePrefix).Err))
 	}
 }
 
@@ -97,14 +97,13 @@ func (l *loader) taints(flag string, lists []string) []corev1.Taint {
 }
 
 func (l *loader) resources() corev1.ResourceList {
-	file, err := mesos.Read(l.flags.Resources)
+	text, err := mesos.Read(l.files, l.flags.Resources)
 	l.failFlag("--resources", err)
-	if path, ok := mesos.Path(l.flags.Resources); ok {
-		l.files = append(l.files, path)
-		l.addToVersion(file)
+	if _, ok := mesos.Path(l.flags.Resources); ok {
+		l.addToVersion([]byte(text))
 	}
-	l.config.Flags.Resources = string(file.Text)
-	list, notes, err := mesos.ParseResources(string(file.Text))
+	l.config.Flags.Resources = text
+	list, notes, err := mesos.ParseResources(text)
 	l.failFlag("--resources", err)
 	for _, note := range notes {
 		l.warn(note)

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/muster/muster/internal/host/hostfs"
 	"github.com/muster/muster/internal/model/config"
 )
 
@@ -31,7 +32,7 @@ func TestFlagGrammars(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c, _, err := Load(tc.flags)
+			c, err := Load(hostfs.OS, tc.flags)
 			must(t, err)
 			equal(t, tc.want, keys(c))
 		})
@@ -39,7 +40,7 @@ func TestFlagGrammars(t *testing.T) {
 }
 
 func TestFlagsThatAreNotKeys(t *testing.T) {
-	c, files, err := Load(config.Flags{CreateTaints: []string{"new=1:NoSchedule"}, Resources: "cpus:1.5;mem:1024;pods:8;ports:[1-2]", Instance: "host"})
+	c, err := Load(hostfs.OS, config.Flags{CreateTaints: []string{"new=1:NoSchedule"}, Resources: "cpus:1.5;mem:1024;pods:8;ports:[1-2]", Instance: "host"})
 	must(t, err)
 	capacity := map[corev1.ResourceName]string{}
 	for name, q := range c.Capacity {
@@ -50,7 +51,6 @@ func TestFlagsThatAreNotKeys(t *testing.T) {
 	equal(t, map[string]string{}, keys(c))
 	equal(t, "host", c.Instance)
 	equal(t, 1, len(c.Warnings))
-	equal(t, nil, files)
 }
 
 func TestFlagsAddToTheFileAndWinOverIt(t *testing.T) {

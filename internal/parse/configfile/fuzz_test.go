@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/muster/muster/internal/host/hostfs"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/probe"
 )
@@ -62,7 +63,7 @@ func FuzzFlags(f *testing.F) {
 	f.Add("a=b, c", "k=v:NoSchedule,k:NoExecute", "a=b=c")
 	f.Add("=,", "k=a:b:NoSchedule", "")
 	f.Fuzz(func(t *testing.T, labels, taints, annotation string) {
-		c, _, err := Load(config.Flags{Labels: []string{labels}, Taints: []string{taints}, Annotations: []string{annotation}})
+		c, err := Load(hostfs.OS, config.Flags{Labels: []string{labels}, Taints: []string{taints}, Annotations: []string{annotation}})
 		if err == nil {
 			assertSound(t, c)
 		} else if !strings.HasPrefix(err.Error(), "--node-") && !strings.HasPrefix(err.Error(), "flags: ") {

@@ -3,7 +3,6 @@ package configfile
 import (
 	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -49,6 +48,18 @@ func samePath(a, b string) bool {
 	return a == b
 }
 
+// A subtree is [fs.Sub] for a directory that may be absolute.
+type subtree struct {
+	files fs.FS
+	dir   string
+}
+
+func (s subtree) Open(name string) (fs.File, error) { return s.files.Open(filepath.Join(s.dir, name)) }
+
+func (s subtree) ReadDir(name string) ([]fs.DirEntry, error) {
+	return fs.ReadDir(s.files, filepath.Join(s.dir, name))
+}
+
 // glob returns the files that a path or a glob names, in name order. A glob may
 // match nothing, but its directory must be readable: a missing mount is not an
 // order to remove keys.
@@ -64,11 +75,10 @@ func (l *loader) glob(pattern scalar, field string) []string {
 	fixed := strings.LastIndex(pattern.value[:wild], "/") + 1
 	dir := l.pathOf(scalar{pattern.value[:fixed] + ".", pattern.line})
 	rest := pattern.value[fixed:]
-	l.files = append(l.files, filepath.Clean(dir))
-	files, ok := builtIn(dir)
+	files, ok := l.builtIn(dir)
 	if !ok {
-		files = os.DirFS(dir)
-		if _, err := os.ReadDir(dir); err != nil {
+		files = subtree{l.files, dir}
+		if _, err := fs.ReadDir(files, "."); err != nil {
 			l.failf(pattern.line, "%s: %w", field, err)
 			return nil
 		}

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster/muster/internal/host/hostfs"
 	"github.com/muster/muster/internal/model/config"
 )
 
@@ -152,7 +153,7 @@ publish: pci-*
 budgets: {health: {maxNodes: 2}}
 checks: [{name: disk, taint: 'd:NoSchedule'}, {name: net, file: /up, budget: health}]`)
 
-	c, files, err := Load(config.Flags{Config: "etc [1]/m.yaml"})
+	c, err := Load(hostfs.OS, config.Flags{Config: "etc [1]/m.yaml"})
 	must(t, err)
 	equal(t, map[string]string{"label a": "own", "label b": "base", "label c": "two", "taint k:NoSchedule": "own"}, keys(c))
 	equal(t, []string{"cpu-*", "pci-*"}, c.Publish)
@@ -160,7 +161,6 @@ checks: [{name: disk, taint: 'd:NoSchedule'}, {name: net, file: /up, budget: hea
 	disk, net := c.Checks[0], c.Checks[1]
 	equal(t, "exec Disk 1m0s d", fmt.Sprint(disk.Probe.Kind(), " ", disk.Condition, " ", disk.Interval, " ", disk.Taint.Key))
 	equal(t, "file health", net.Probe.Kind()+" "+net.Budget.Name)
-	equal(t, []string{"etc [1]/m.yaml", "etc [1]/base.yaml", "etc [1]/pools", "etc [1]/pools/1.yaml", "etc [1]/pools/2.yaml", "etc [1]"}, files)
 }
 
 func TestAnErrorNamesTheIncludedFileThatHasIt(t *testing.T) {

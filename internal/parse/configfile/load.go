@@ -3,7 +3,7 @@ package configfile
 
 import (
 	"cmp"
-	"crypto/sha256"
+	"embed"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -24,10 +24,10 @@ const (
 
 var errConfigTooLarge = errors.New("the config, its includes and its NodeFeatureRules are together larger than the limit of 1 MiB")
 
-// Load returns the Config, or every error in it. Either way it returns the
-// files and directories it tried to read, any of which may change the answer.
-func Load(flags config.Flags) (c *config.Config, files []string, err error) {
-	l := &loader{flags: flags, config: &config.Config{Version: facts.Version{Digest: sha256.Sum256(nil)}}}
+// Load returns the Config, or every error in it. files takes the paths that the
+// flags and the config give, as they are.
+func Load(files fs.FS, flags config.Flags) (*config.Config, error) {
+	l := &loader{files: files, flags: flags, config: &config.Config{Version: facts.VersionOf(nil)}}
 	if flags.Config != "" {
 		if text, err := l.readPart(flags.Config); err != nil {
 			l.fail(err)
@@ -35,8 +35,7 @@ func Load(flags config.Flags) (c *config.Config, files []string, err error) {
 			l.loadFile(flags.Config, text)
 		}
 	}
-	c, err = l.finish()
-	return c, l.files, err
+	return l.finish()
 }
 
 // WithFlags returns what Load would give for an agent with these flags and c's
@@ -44,12 +43,13 @@ func Load(flags config.Flags) (c *config.Config, files []string, err error) {
 func WithFlags(c *config.Config, flags config.Flags) (*config.Config, error) {
 	with := *c
 	with.Rules, with.TakeOver, with.Warnings = slices.Clip(c.Rules), slices.Clip(c.TakeOver), nil
-	l := &loader{flags: flags, config: &with}
+	l := &loader{files: embed.FS{}, flags: flags, config: &with} // the flags of another machine name no file on this one
 	return l.finish()
 }
 
 // A loader builds a Config, and goes on past errors to find them all.
 type loader struct {
+	files    fs.FS
 	flags    config.Flags
 	config   *config.Config
 	problems []problem
@@ -62,9 +62,9 @@ type loader struct {
 
 	// paths has the config file, those that it includes and those of
 	// NodeFeatureRules, which share their limits.
-	paths, files []string
-	size         int
-	values       yamlfile.Budget
+	paths  []string
+	size   int
+	values yamlfile.Budget
 }
 
 // A problem has no line if it is about the flags, or the config as a whole.
@@ -152,19 +152,15 @@ func (l *loader) readPart(path string) ([]byte, error) {
 
 // read returns a file's text, and makes it a part of the config's version.
 func (l *loader) read(path string) ([]byte, error) {
-	l.files = append(l.files, path)
-	file, err := textfile.Read(path, maxFileSize)
-	if files, ok := builtIn(filepath.Dir(path)); ok {
-		file.Text, err = fs.ReadFile(files, filepath.Base(path))
+	files, name := l.files, path
+	if builtIn, ok := l.builtIn(filepath.Dir(path)); ok {
+		files, name = builtIn, filepath.Base(path)
 	}
-	l.addToVersion(file)
-	return file.Text, err
+	text, err := textfile.Read(files, name, maxFileSize)
+	l.addToVersion(text)
+	return text, err
 }
 
-func (l *loader) addToVersion(file textfile.File) {
-	v := &l.config.Version
-	v.Digest = sha256.Sum256(append(v.Digest[:], file.Text...))
-	if file.Modified.After(v.Modified) {
-		v.Modified = file.Modified
-	}
+func (l *loader) addToVersion(text []byte) {
+	l.config.Version = facts.VersionOf(append(l.config.Version.Digest[:], text...))
 }

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/muster/muster/internal/host/hostfs"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/probe"
 )
@@ -91,7 +92,7 @@ var shippedLines = map[string]struct{ faults, harmless []string }{
 func TestShippedChecks(t *testing.T) {
 	tested := 0
 	for _, path := range glob(t, "../../../checks/*.yaml") {
-		config, _, err := Load(config.Flags{Config: path, AttributePrefix: config.DefaultAttributePrefix})
+		config, err := Load(hostfs.OS, config.Flags{Config: path, AttributePrefix: config.DefaultAttributePrefix})
 		must(t, err)
 		equal(t, nil, config.Warnings)
 		for _, c := range config.Checks {

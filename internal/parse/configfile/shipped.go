@@ -1,8 +1,8 @@
 package configfile
 
 import (
+	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 
 	"github.com/muster/muster"
@@ -13,11 +13,11 @@ const shippedDir = "/usr/share/muster/checks"
 
 // builtIn returns the binary's own copy of dir, if dir is shippedDir and is not
 // installed. That lets a laptop validate and preview a config that includes them.
-func builtIn(dir string) (fs.FS, bool) {
+func (l *loader) builtIn(dir string) (fs.FS, bool) {
 	if filepath.Clean(dir) != shippedDir {
 		return nil, false
 	}
-	if _, err := os.Stat(shippedDir); !os.IsNotExist(err) {
+	if _, err := fs.Stat(l.files, shippedDir); !errors.Is(err, fs.ErrNotExist) {
 		return nil, false
 	}
 	files, err := fs.Sub(muster.Checks, "checks")

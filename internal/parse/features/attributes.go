@@ -3,6 +3,7 @@ package features
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/parse/mesos"
@@ -10,8 +11,8 @@ import (
 
 // ReadAttributes reads a Mesos attributes setting. Each name must make a label
 // key when put after prefix.
-func ReadAttributes(setting, prefix string) facts.Source {
-	file, err := mesos.Read(setting)
+func ReadAttributes(files fs.FS, setting, prefix string) facts.Source {
+	text, err := mesos.Read(files, setting)
 	if err != nil {
 		return facts.Unread(facts.Attribute, err)
 	}
@@ -19,8 +20,8 @@ func ReadAttributes(setting, prefix string) facts.Source {
 	if !isFile {
 		where = "--attributes"
 	}
-	source := facts.Source{Name: facts.Attribute, Version: facts.VersionOf(file)}
-	items, splitErr := mesos.Split(validText(string(file.Text)))
+	source := facts.Source{Name: facts.Attribute, Version: facts.VersionOf([]byte(text))}
+	items, splitErr := mesos.Split(validText(text))
 	for i := range items {
 		items[i].Name = mesos.LabelName(items[i].Name, prefix)
 	}

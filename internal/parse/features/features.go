@@ -3,9 +3,9 @@
 package features
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -34,33 +34,27 @@ var directives = []string{"+expiry-time", "+no-feature", "+no-label"}
 
 // Read reads a directory of node-feature-discovery's feature files. It
 // returns a source for the directory and one for each file.
-func Read(dir string, now time.Time) facts.Set {
-	entries, err := os.ReadDir(dir)
+func Read(files fs.FS, dir string, now time.Time) facts.Set {
+	entries, err := fs.ReadDir(files, dir)
 	if err != nil {
 		return facts.Set{facts.Feature: facts.Unread(facts.Feature, err)}
 	}
-	listing := textfile.File{}
-	if info, err := os.Stat(dir); err == nil {
-		listing.Modified = info.ModTime()
-	}
-	set, size := facts.Set{}, 0
+	set, size := facts.Set{facts.Feature: {Name: facts.Feature}}, 0
 	for _, entry := range entries {
-		name, path := facts.Feature+"/"+escaped(entry.Name()), filepath.Join(dir, entry.Name())
-		if info, err := os.Stat(path); strings.HasPrefix(entry.Name(), ".") || err == nil && info.IsDir() {
+		if entry.IsDir() || strings.HasPrefix(entry.Name(), ".") {
 			continue
 		}
-		listing.Text = append(listing.Text, name+"\n"...)
-		file, err := textfile.Read(path, maxFeatureFile)
-		if size += len(file.Text); size > maxFeatureDir {
+		name, path := facts.Feature+"/"+escaped(entry.Name()), filepath.Join(dir, entry.Name())
+		text, err := textfile.Read(files, path, maxFeatureFile)
+		if size += len(text); size > maxFeatureDir {
 			err = &fs.PathError{Op: "read", Path: path, Err: errFeatureDirFull}
 		}
-		if err != nil {
+		if err == nil {
+			set[name] = parseFeatures(escaped(entry.Name()), text, now)
+		} else if !errors.Is(err, textfile.ErrDirectory) {
 			set[name] = facts.Unread(name, err)
-		} else {
-			set[name] = parseFeatures(escaped(entry.Name()), file, now)
 		}
 	}
-	set[facts.Feature] = facts.Source{Name: facts.Feature, Version: facts.VersionOf(listing)}
 	return set
 }
 
@@ -71,13 +65,13 @@ func escaped(name string) string {
 	return quoted[1 : len(quoted)-1]
 }
 
-func parseFeatures(name string, file textfile.File, now time.Time) facts.Source {
-	s := facts.Source{Name: facts.Feature + "/" + name, Facts: map[string]facts.Fact{}, Labels: map[string]facts.Fact{}, Version: facts.VersionOf(file)}
+func parseFeatures(name string, text []byte, now time.Time) facts.Source {
+	s := facts.Source{Name: facts.Feature + "/" + name, Facts: map[string]facts.Fact{}, Labels: map[string]facts.Fact{}, Version: facts.VersionOf(text)}
 	var (
 		expiry             *time.Time
 		noLabel, noFeature bool
 	)
-	for i, line := range strings.Split(newlines.Replace(validText(string(file.Text))), "\n") {
+	for i, line := range strings.Split(newlines.Replace(validText(string(text))), "\n") {
 		where := fmt.Sprintf("%s:%d", name, i+1)
 		line = strings.TrimSpace(strings.TrimPrefix(line, byteOrderMark))
 		if comment, ok := strings.CutPrefix(line, "#"); ok {

@@ -13,8 +13,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/muster/muster/internal/host/hostfs"
 	"github.com/muster/muster/internal/model/facts"
-	"github.com/muster/muster/internal/parse/textfile"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -76,7 +76,7 @@ var featureCases = []struct {
 func TestFeatureFileGrammar(t *testing.T) {
 	for _, tc := range featureCases {
 		t.Run(tc.name, func(t *testing.T) {
-			got := Read(tree{"f": tc.text}.write(t), now)["feature/f"]
+			got := Read(hostfs.OS, tree{"f": tc.text}.write(t), now)["feature/f"]
 			if diff := cmp.Diff(pairs(tc.labels, facts.LabelPrefix), valuesOf(got.Labels)); diff != "" || got.Err != nil {
 				t.Errorf("error %v; labels (-want +got):\n%s", got.Err, diff)
 			}
@@ -100,7 +100,7 @@ func TestFeatureFileGrammar(t *testing.T) {
 
 func TestEachFeatureFileIsASourceOfItsOwn(t *testing.T) {
 	full := "k=full\n" + strings.Repeat("\n", maxFeatureFile-len("k=full\n"))
-	set := Read(tree{
+	set := Read(hostfs.OS, tree{
 		"10-full": full, "20-linked": "-> ..data/linked", "30-large": full + "\n", "40-dangling": "-> nowhere",
 		"..data/linked": "\xef\xbb\xbf\nk=linked", ".hidden": "k=hidden", "sub/f": "k=sub", "to-sub": "-> sub",
 	}.write(t), now)
@@ -134,7 +134,7 @@ func TestFeatureFilesPastTheDirectorysLimitAreUnknown(t *testing.T) {
 	for name := range strings.SplitSeq("abcd", "") {
 		files[name] = strings.Repeat("\n", maxFeatureFile)
 	}
-	set := Read(files.write(t), now)
+	set := Read(hostfs.OS, files.write(t), now)
 	if within, past := set["feature/d"], set["feature/z"]; within.Err != nil || !errors.Is(past.Err, errFeatureDirFull) {
 		t.Errorf("the last file within the limit: %v; the first past it: %v", within.Err, past.Err)
 	}
@@ -147,44 +147,37 @@ func TestAFeatureFileKeepsItsNameThroughJSON(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	set := Read(dir, now)
+	set := Read(hostfs.OS, dir, now)
 	if len(set) != 5 || set["feature/café"].Name == "" || !roundTrip(t, set).Equal(set) {
 		t.Errorf("the sources are %q", slices.Sorted(maps.Keys(set)))
 	}
 }
 
 func TestFeatureFilesAreTheLocalFeatures(t *testing.T) {
-	set := Read(tree{"1": "a=1\nb=1\n" + facts.LabelPrefix + "c", "2": "a=2\n# +no-label\nd\n# +no-feature\ne"}.write(t), now)
+	set := Read(hostfs.OS, tree{"1": "a=1\nb=1\n" + facts.LabelPrefix + "c", "2": "a=2\n# +no-label\nd\n# +no-feature\ne"}.write(t), now)
 	for feature, want := range map[string]string{"local.feature": "d=true", "local.label": "e=true"} {
 		e, found, doubt := set.Elements(feature)
 		if diff := cmp.Diff(pairs("a=2 b=1 "+facts.LabelPrefix+"c=true "+want, ""), e.Attributes); diff != "" || !found || doubt != "" {
 			t.Errorf("%s: found %v, doubt %q (-want +got):\n%s", feature, found, doubt, diff)
 		}
 	}
-	if _, _, doubt := Read(tree{"f": "-> nowhere"}.write(t), now).Elements("local.label"); doubt == "" {
+	if _, _, doubt := Read(hostfs.OS, tree{"f": "-> nowhere"}.write(t), now).Elements("local.label"); doubt == "" {
 		t.Error("an unreadable file leaves no doubt")
 	}
 }
 
 func TestAMissingFeatureDirectoryIsNotAnEmptyOne(t *testing.T) {
 	dir := t.TempDir()
-	if _, _, doubt := Read(dir, now).Lookup("feature-k"); doubt != "" {
+	if _, _, doubt := Read(hostfs.OS, dir, now).Lookup("feature-k"); doubt != "" {
 		t.Errorf("an empty directory is in doubt: %s", doubt)
 	}
-	if got := Read(dir+"/missing", now)[facts.Feature]; !errors.Is(got.Err, fs.ErrNotExist) || got.Invalid {
+	if got := Read(hostfs.OS, dir+"/missing", now)[facts.Feature]; !errors.Is(got.Err, fs.ErrNotExist) || got.Invalid {
 		t.Errorf("a missing directory: error %v, invalid %v", got.Err, got.Invalid)
 	}
 }
 
-func TestTheFeatureDirectorysVersionFollowsItsListing(t *testing.T) {
-	digest := func(files tree) [32]byte { return Read(files.write(t), now)[facts.Feature].Version.Digest }
-	if digest(tree{"a": "1"}) != digest(tree{"a": "2", ".tmp": ""}) || digest(tree{"a": "1"}) == digest(tree{"a": "1", "b": ""}) {
-		t.Error("the version must change with the names of the files, and with nothing else")
-	}
-}
-
 func TestAFileOfRubbishGivesFewNotes(t *testing.T) {
-	notes := Read(tree{"f": strings.Repeat("\x00\n", 1000)}.write(t), now)["feature/f"].Notes
+	notes := Read(hostfs.OS, tree{"f": strings.Repeat("\x00\n", 1000)}.write(t), now)["feature/f"].Notes
 	if len(notes) != maxNotes+1 || !strings.Contains(notes[maxNotes], "980 more lines") {
 		t.Errorf("%d notes, ending in %q", len(notes), notes[len(notes)-1])
 	}
@@ -195,7 +188,7 @@ func FuzzFeatureFile(f *testing.F) {
 		f.Add(tc.text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		source := parseFeatures("f", textfile.File{Text: []byte(text)}, now)
+		source := parseFeatures("f", []byte(text), now)
 		if !source.Expires.IsZero() && !source.Expires.After(now) {
 			t.Errorf("it expires at %v, so it would be read again without end", source.Expires)
 		}
@@ -211,7 +204,7 @@ func FuzzFeatureFile(f *testing.F) {
 func TestAttributesSayWhereTheyCameFrom(t *testing.T) {
 	dir := tree{"rack": "Row 1\n"}.write(t)
 	for setting, where := range map[string]string{"rack:Row 1": "--attributes", "file://" + dir: dir} {
-		got := ReadAttributes(setting, "example.com/")
+		got := ReadAttributes(hostfs.OS, setting, "example.com/")
 		if diff := cmp.Diff(map[string]facts.Fact{"attribute-rack": {Value: "Row 1", Where: where}}, got.Facts); diff != "" || got.Err != nil {
 			t.Errorf("%s: error %v; facts (-want +got):\n%s", setting, got.Err, diff)
 		}
@@ -219,12 +212,12 @@ func TestAttributesSayWhereTheyCameFrom(t *testing.T) {
 }
 
 func TestANameThatMesosAllowsIsMadeLabelSafe(t *testing.T) {
-	got := ReadAttributes("dc/rack:r1;_zone_:a;os.name:b", "example.com/")
+	got := ReadAttributes(hostfs.OS, "dc/rack:r1;_zone_:a;os.name:b", "example.com/")
 	if diff := cmp.Diff(pairs("dc_rack=r1 zone=a os.name=b", "attribute-"), valuesOf(got.Facts)); diff != "" {
 		t.Errorf("error %v; facts (-want +got):\n%s", got.Err, diff)
 	}
 	for setting, want := range map[string]string{"dc/rack:a;dc_rack:b": `"dc_rack" is both`, "机架1:a": "not a label key", "/:a": "not a label key"} {
-		if err := ReadAttributes(setting, "example.com/").Err; err == nil || !strings.Contains(err.Error(), want) {
+		if err := ReadAttributes(hostfs.OS, setting, "example.com/").Err; err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v; want %s", setting, err, want)
 		}
 	}
@@ -233,7 +226,7 @@ func TestANameThatMesosAllowsIsMadeLabelSafe(t *testing.T) {
 func TestBadAttributesDifferFromUnreachableOnes(t *testing.T) {
 	dir := tree{"grammar": "a:1\nrack", "set": "a:{b}", "large": strings.Repeat("\n", 64<<10+1), "lines/rack": "a\nb"}.write(t)
 	for name, invalid := range map[string]bool{"grammar": true, "set": true, "large": true, "lines": true, "missing": false} {
-		got := ReadAttributes("file://"+dir+"/"+name, "example.com/")
+		got := ReadAttributes(hostfs.OS, "file://"+dir+"/"+name, "example.com/")
 		if got.Err == nil || !strings.Contains(got.Err.Error(), dir+"/"+name) || got.Invalid != invalid || len(got.Facts) > 0 {
 			t.Errorf("%s: error %v, invalid %v, facts %v", name, got.Err, got.Invalid, got.Facts)
 		}

@@ -135,9 +135,9 @@ func (h *header) shortfall(r row) error {
 	return fmt.Errorf("the row has %d of the header's %d cells, so its values may be in the wrong columns", len(r.cells), width)
 }
 
-// hostsOf appends the host that a row is about. In a row with too many cells,
+// hostsOf returns the host that a row is about. In a row with too many cells,
 // the name may have been pushed into any of the next few.
-func (h *header) hostsOf(r row, hosts []string) []string {
+func (h *header) hostsOf(r row) (hosts []string) {
 	last := h.host
 	if h.host > 0 {
 		last += h.excess(r)
@@ -165,8 +165,7 @@ func shortName(host string) string {
 
 // isAbout reports whether a row is host's, by its full or its short name.
 func (h *header) isAbout(r row, host string) bool {
-	var room [1]string
-	return slices.ContainsFunc(h.hostsOf(r, room[:0]), func(name string) bool {
+	return slices.ContainsFunc(h.hostsOf(r), func(name string) bool {
 		return name == host || name == shortName(host) || shortName(name) == host
 	})
 }

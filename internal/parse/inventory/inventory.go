@@ -2,17 +2,14 @@
 package inventory
 
 import (
-	"crypto/sha256"
-	"errors"
 	"fmt"
-	"io"
+	"io/fs"
 	"iter"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/muster/muster/internal/model/facts"
-	"github.com/muster/muster/internal/parse/textfile"
 )
 
 const (
@@ -21,40 +18,21 @@ const (
 
 type inventoryFile facts.InventoryFile
 
-// Read returns the facts in host's row. It holds little of the file at a time,
-// and a mistake in another host's row does not concern it.
-func Read(file facts.InventoryFile, host string) facts.Source {
-	f := inventoryFile(file)
-	host = hostName(host)
-	var source facts.Source
-	digest := sha256.New()
-	modified, err := textfile.Stream(f.Path, maxInventory, func(text io.Reader) error {
-		text = io.TeeReader(text, digest)
-		rows := streamRows(text)
-		source = f.search(rows, host)
-		_, err := io.Copy(io.Discard, text) // the version is the whole file's
-		return errors.Join(rows.err, err)
-	})
+// Read returns the facts in host's row. A mistake in another host's row does not concern it.
+func Read(files fs.FS, settings facts.InventoryFile, host string) facts.Source {
+	t, err := Load(files, settings)
 	if err != nil {
 		return facts.Unread(facts.Inventory, err)
 	}
-	source.Version = facts.Version{Digest: [sha256.Size]byte(digest.Sum(nil)), Modified: modified}
-	return source
-}
-
-func (f inventoryFile) search(rows *rowReader, host string) facts.Source {
-	h, err := readHeader(rows, facts.ColumnName(f.HostColumn))
-	if err != nil {
-		return facts.Source{Name: facts.Inventory, Err: f.wrap(err), Invalid: true}
-	}
-	return f.sourceOf(h, host, rows.all())
+	return t.sourceOf(hostName(host), t.from(t.body).all()) // for one host, an index costs more than it saves
 }
 
 // sourceOf picks host's row from candidates, which are in the file's order.
-func (f inventoryFile) sourceOf(h *header, host string, candidates iter.Seq[row]) facts.Source {
-	source := facts.Source{Name: facts.Inventory, Columns: h.named()}
+func (t *Table) sourceOf(host string, candidates iter.Seq[row]) facts.Source {
+	f, h := t.file, t.header
+	source := facts.Source{Name: facts.Inventory, Columns: h.named(), Version: t.version}
 	invalid := func(line int, err error) facts.Source {
-		return facts.Source{Name: facts.Inventory, Columns: source.Columns, Err: f.errorAt(line, err), Invalid: true}
+		return facts.Source{Name: facts.Inventory, Columns: source.Columns, Version: t.version, Err: f.errorAt(line, err), Invalid: true}
 	}
 	var firstLine int
 	var firstName string

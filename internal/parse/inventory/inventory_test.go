@@ -17,6 +17,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
+	"github.com/muster/muster/internal/host/hostfs"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/parse/textfile"
 )
@@ -63,7 +64,7 @@ var spreadsheets = map[string]struct {
 
 func TestInventoryIsReadAsSpreadsheetsSaveIt(t *testing.T) {
 	for name, tc := range spreadsheets {
-		got := Read(facts.InventoryFile{Path: inventory(t, tc.text), HostColumn: "Host"}, "n1")
+		got := Read(hostfs.OS, facts.InventoryFile{Path: inventory(t, tc.text), HostColumn: "Host"}, "n1")
 		where := fmt.Sprintf("hosts.csv:%d", tc.line)
 		want := map[string]facts.Fact{"inventory-rack": {Value: "r1", Where: where}}
 		delete(got.Facts, "inventory-host")
@@ -79,7 +80,7 @@ func TestColumnsAreNamedForUseInRules(t *testing.T) {
 		"host name\nn1\n":     {"inventory-host_name": "n1"},
 		"host name;;\nn1;;\n": {"inventory-host_name": "n1"},
 	} {
-		got := Read(facts.InventoryFile{Path: inventory(t, text), HostColumn: "host name"}, "n1")
+		got := Read(hostfs.OS, facts.InventoryFile{Path: inventory(t, text), HostColumn: "host name"}, "n1")
 		if diff := cmp.Diff(want, valuesOf(got.Facts)); diff != "" {
 			t.Errorf("%q: error %v; facts (-want +got):\n%s", text, got.Err, diff)
 		}
@@ -97,7 +98,7 @@ func TestHostsMatchByFullOrShortName(t *testing.T) {
 		{"n1.example.org", "n1.example.com", false},
 		{"n10", "n1", false},
 	} {
-		got := Read(facts.InventoryFile{Path: inventory(t, "host,rack\n"+tc.row+",r1\n"), HostColumn: "host"}, tc.host)
+		got := Read(hostfs.OS, facts.InventoryFile{Path: inventory(t, "host,rack\n"+tc.row+",r1\n"), HostColumn: "host"}, tc.host)
 		if (got.Err == nil) != tc.match || !tc.match && (!errors.Is(got.Err, facts.ErrNoRow) || got.Invalid) {
 			t.Errorf("row %s, host %s: error %v, invalid %v", tc.row, tc.host, got.Err, got.Invalid)
 		}
@@ -123,7 +124,7 @@ var brokenInventories = map[string]string{
 func TestABrokenInventorySaysWhereAndGivesNoFacts(t *testing.T) {
 	for text, want := range brokenInventories {
 		path := inventory(t, text)
-		got := Read(facts.InventoryFile{Path: path, HostColumn: "host"}, "n1")
+		got := Read(hostfs.OS, facts.InventoryFile{Path: path, HostColumn: "host"}, "n1")
 		if got.Err == nil || !strings.Contains(got.Err.Error(), want) || !strings.Contains(got.Err.Error(), path) || !got.Invalid || len(got.Facts) > 0 {
 			t.Errorf("%q: error %v, invalid %v, facts %v; want %q", text, got.Err, got.Invalid, got.Facts, want)
 		}
@@ -135,10 +136,10 @@ func TestAnInventoryPastItsLimitIsInvalidAndAMissingOneIsNot(t *testing.T) {
 	if err := os.Truncate(path, 16<<20+1); err != nil {
 		t.Fatal(err)
 	}
-	if got := Read(facts.InventoryFile{Path: path, HostColumn: "host"}, "n1"); !errors.Is(got.Err, textfile.ErrTooLarge) || !strings.Contains(got.Err.Error(), "16 MiB") || !got.Invalid {
+	if got := Read(hostfs.OS, facts.InventoryFile{Path: path, HostColumn: "host"}, "n1"); !errors.Is(got.Err, textfile.ErrTooLarge) || !strings.Contains(got.Err.Error(), "16 MiB") || !got.Invalid {
 		t.Errorf("too large: error %v, invalid %v", got.Err, got.Invalid)
 	}
-	if got := Read(facts.InventoryFile{Path: path + ".missing", HostColumn: "host"}, "n1"); !errors.Is(got.Err, fs.ErrNotExist) || got.Invalid {
+	if got := Read(hostfs.OS, facts.InventoryFile{Path: path + ".missing", HostColumn: "host"}, "n1"); !errors.Is(got.Err, fs.ErrNotExist) || got.Invalid {
 		t.Errorf("missing: error %v, invalid %v", got.Err, got.Invalid)
 	}
 }
@@ -160,7 +161,7 @@ func TestALargeInventoryLeavesOneRowInMemory(t *testing.T) {
 	}
 
 	before := heap()
-	got := Read(facts.InventoryFile{Path: path, HostColumn: "host"}, "n49999")
+	got := Read(hostfs.OS, facts.InventoryFile{Path: path, HostColumn: "host"}, "n49999")
 	if kept := heap() - before; kept > 256<<10 {
 		t.Errorf("%d KiB stay in memory", kept>>10)
 	}
@@ -171,7 +172,7 @@ func TestALargeInventoryLeavesOneRowInMemory(t *testing.T) {
 
 func TestABadCellCostsOnlyItsOwnFact(t *testing.T) {
 	path := inventory(t, "host,rack,zone,spare,city,note,Note\nn1,,z1,,Z\xfcrich,a,b\n")
-	set := facts.Set{facts.Inventory: Read(facts.InventoryFile{Path: path, HostColumn: "host", Required: []string{"Rack", "zone", "row"}}, "n1")}
+	set := facts.Set{facts.Inventory: Read(hostfs.OS, facts.InventoryFile{Path: path, HostColumn: "host", Required: []string{"Rack", "zone", "row"}}, "n1")}
 	for column, want := range map[string]string{
 		"rack": `line 2: the required column "rack" is empty`, "row": `no column "row"`, "city": "not UTF-8", "note": "columns 6 and 7", "zone": "", "spare": "",
 	} {
@@ -184,7 +185,7 @@ func TestABadCellCostsOnlyItsOwnFact(t *testing.T) {
 
 func TestAMissingRowCanBeIgnored(t *testing.T) {
 	file := facts.InventoryFile{Path: inventory(t, "host,rack\nn2,r2\n"), HostColumn: "host", Required: []string{"rack"}, IgnoreMissingRow: true}
-	set := facts.Set{facts.Inventory: Read(file, "n1")}
+	set := facts.Set{facts.Inventory: Read(hostfs.OS, file, "n1")}
 	if _, found, doubt := set.Lookup("inventory-rack"); found || doubt != "" {
 		t.Errorf("found %v, doubt %q", found, doubt)
 	}
@@ -216,7 +217,7 @@ func TestProblemsAreFoundAnywhereInTheFile(t *testing.T) {
 		{text: "host,rack\nn1,a b\nn2,a/b\nn3," + strings.Repeat("x", 64), warnings: []string{`are both "a_b"`, "at most 63"}},
 		{text: "host,rack\n" + strings.Repeat("n1,a\n", 101), errs: append(slices.Repeat([]string{"twice"}, maxNotes), "80 more errors")},
 	} {
-		table, err := Load(facts.InventoryFile{Path: inventory(t, tc.text), HostColumn: "host", Required: []string{"rack"}})
+		table, err := Load(hostfs.OS, facts.InventoryFile{Path: inventory(t, tc.text), HostColumn: "host", Required: []string{"rack"}})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -233,12 +234,12 @@ func TestARowPastItsLimitCostsOnlyItsHostAndLittleMemory(t *testing.T) {
 		file := facts.InventoryFile{Path: inventory(t, "host,rack\r\nn0,"+strings.Repeat(filler, 4_000_000)+"\r\nn1,r1\r\n"), HostColumn: "host"}
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		got := Read(file, "n1")
+		got := Read(hostfs.OS, file, "n1")
 		runtime.ReadMemStats(&after)
 		if fact, allocated := got.Facts["inventory-rack"], after.TotalAlloc-before.TotalAlloc; fact.Where != "hosts.csv:3" || allocated > 8<<20 {
 			t.Errorf("n1: %+v, error %v, after allocating %d MiB", fact, got.Err, allocated>>20)
 		}
-		if err := Read(file, "n0").Err; err == nil || !strings.Contains(err.Error(), "line 2: the row is past the limit of 256 KiB") {
+		if err := Read(hostfs.OS, file, "n0").Err; err == nil || !strings.Contains(err.Error(), "line 2: the row is past the limit of 256 KiB") {
 			t.Errorf("n0: %v", err)
 		}
 	}
@@ -269,26 +270,6 @@ func TestRowsAreReadAsEncodingCSVWritesThem(t *testing.T) {
 	})
 }
 
-func TestATableAgreesWithAStreamAcrossWindows(t *testing.T) {
-	var text strings.Builder
-	text.WriteString("rack,host\r\n")
-	for i := range 1200 {
-		fmt.Fprintf(&text, "\"r%d\r\n%s\",n%[1]d.example\r\n", i, strings.Repeat("x", 1000))
-	}
-	file := facts.InventoryFile{Path: inventory(t, text.String()), HostColumn: "host"}
-	table, err := Load(file)
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, i := range []int{0, 255, 256, 257, 511, 512, 513, 1199} {
-		host := fmt.Sprint("n", i)
-		got := Read(file, host)
-		if !got.Equal(table.Source(host)) || got.Facts["inventory-rack"].Where != fmt.Sprint("hosts.csv:", 2+2*i) {
-			t.Errorf("%s: error %v, at %s", host, got.Err, got.Facts["inventory-rack"].Where)
-		}
-	}
-}
-
 func FuzzInventory(f *testing.F) {
 	for _, tc := range spreadsheets {
 		f.Add(tc.text)
@@ -301,7 +282,7 @@ func FuzzInventory(f *testing.F) {
 		if err := os.WriteFile(file.Path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		source := Read(file, "n1")
+		source := Read(hostfs.OS, file, "n1")
 		if host, ok := source.Facts["inventory-host"]; ok && shortName(hostName(host.Value)) != "n1" {
 			t.Errorf("it gave the row of %q", host.Value)
 		}
@@ -310,7 +291,7 @@ func FuzzInventory(f *testing.F) {
 				t.Errorf("it gave the fact %q=%q", name, fact.Value)
 			}
 		}
-		table, err := Load(file)
+		table, err := Load(hostfs.OS, file)
 		if err != nil {
 			if source.Err == nil || source.Err.Error() != err.Error() {
 				t.Errorf("Load fails with %v, and Read with %v", err, source.Err)

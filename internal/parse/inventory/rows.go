@@ -3,7 +3,6 @@ package inventory
 import (
 	"bytes"
 	"errors"
-	"io"
 	"iter"
 	"strings"
 )
@@ -22,12 +21,8 @@ var (
 // row of any size, and one unclosed quote costs it the rest of the file.
 type rowReader struct {
 	separator byte
-	// rest is the text from the next row on. While in has more, it is a window on that.
-	rest   []byte
-	in     io.Reader
-	window []byte
-	err    error
-
+	// rest is the text from the next row on.
+	rest         []byte
 	line, offset int // of rest
 	cells        [][]byte
 }
@@ -38,28 +33,6 @@ type row struct {
 	line, offset int
 	// flaw is why the cells may be cut in the wrong places.
 	flaw error
-}
-
-func streamRows(in io.Reader) *rowReader {
-	r := &rowReader{in: in, window: make([]byte, 2*maxRow), line: 1}
-	r.fill()
-	return r
-}
-
-// fill keeps more than a row's worth of text in rest.
-func (r *rowReader) fill() {
-	if r.in == nil || len(r.rest) > maxRow+len("\r\n") {
-		return
-	}
-	kept := copy(r.window, r.rest)
-	n, err := io.ReadFull(r.in, r.window[kept:])
-	r.rest = r.window[:kept+n]
-	if err != nil {
-		r.in = nil
-	}
-	if !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
-		r.err = err
-	}
 }
 
 func (r *rowReader) advance(n int) {
@@ -79,7 +52,7 @@ func (r *rowReader) all() iter.Seq[row] {
 
 // next returns the next row that is not an empty line.
 func (r *rowReader) next() (_ row, ok bool) {
-	for r.fill(); lineBreak(r.rest) > 0; r.fill() {
+	for lineBreak(r.rest) > 0 {
 		r.advance(lineBreak(r.rest))
 		r.line++
 	}
@@ -108,22 +81,12 @@ func (r *rowReader) next() (_ row, ok bool) {
 	r.line += countLineBreaks(text[:end])
 	r.advance(end)
 	if end > maxRow || len(next.cells) > maxCells {
-		next = r.skipRestOf(next)
+		next.flaw = errLongRow // its first cells still tell whose row it is
+		for len(r.rest) > 0 && lineBreak(r.rest) == 0 {
+			r.advance(1)
+		}
 	}
 	return next, true
-}
-
-// skipRestOf passes the end of a row that is too long, and keeps the start of
-// it, by which to tell whose row it was.
-func (r *rowReader) skipRestOf(long row) row {
-	long.flaw = errLongRow
-	for i, cell := range long.cells {
-		long.cells[i] = bytes.Clone(cell) // the window is about to move
-	}
-	for r.fill(); len(r.rest) > 0 && lineBreak(r.rest) == 0; r.fill() {
-		r.advance(1)
-	}
-	return long
 }
 
 // cellSize returns the length of the cell that text begins with. A quote inside

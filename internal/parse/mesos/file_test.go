@@ -4,12 +4,11 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"testing/fstest"
-	"time"
 
+	"github.com/muster/muster/internal/host/hostfs"
 	"github.com/muster/muster/internal/parse/mesos"
 )
 
@@ -41,11 +40,11 @@ func TestEveryFormOfASettingIsRead(t *testing.T) {
 		"file://" + dir + "/packaged": "rack:r1\nzone:a\n",
 		"file://" + dir + "/mounted":  "rack:r2\n",
 	} {
-		if got, err := mesos.Read(setting); err != nil || string(got.Text) != want {
-			t.Errorf("Read(%s) = %q, %v; want %q", setting, got.Text, err, want)
+		if got, err := mesos.Read(hostfs.OS, setting); err != nil || string(got) != want {
+			t.Errorf("Read(%s) = %q, %v; want %q", setting, got, err, want)
 		}
 	}
-	if _, err := mesos.Read("file://" + dir + "/missing"); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := mesos.Read(hostfs.OS, "file://"+dir+"/missing"); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("a missing file: %v", err)
 	}
 }
@@ -58,20 +57,9 @@ func TestAFileInADirectoryIsExactlyOneItem(t *testing.T) {
 		{"rack", "-> nowhere", "no such file"},
 		{"rack", strings.Repeat("x", 64<<10+1), "64 KiB"},
 	} {
-		_, err := mesos.Read("file://" + directory(t, map[string]string{tc.name: tc.text}))
+		_, err := mesos.Read(hostfs.OS, "file://"+directory(t, map[string]string{tc.name: tc.text}))
 		if err == nil || !strings.Contains(err.Error(), tc.want) || !strings.Contains(err.Error(), tc.name) {
 			t.Errorf("%s: error = %v, want %q", tc.name, err, tc.want)
 		}
-	}
-}
-
-func TestADirectoryIsAsNewAsAFileJustTruncated(t *testing.T) {
-	dir := directory(t, map[string]string{"rack": "", "zone": "a"})
-	latest := time.Now().Add(time.Hour).Truncate(time.Second)
-	if err := os.Chtimes(filepath.Join(dir, "rack"), latest, latest); err != nil {
-		t.Fatal(err)
-	}
-	if got, err := mesos.Read("file://" + dir); err != nil || !got.Modified.Equal(latest) {
-		t.Errorf("modified = %v, %v; want %v", got.Modified, err, latest)
 	}
 }

@@ -2,15 +2,13 @@
 package textfile
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"strconv"
 	"strings"
-	"syscall"
-	"time"
 	"unicode"
 
 	xunicode "golang.org/x/text/encoding/unicode"
@@ -18,70 +16,61 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-// ErrTooLarge means that a file is past its limit. It was not read.
-var ErrTooLarge = errors.New("is larger than the limit")
+var (
+	// ErrTooLarge means that a file is past its limit. It was not read.
+	ErrTooLarge = errors.New("is larger than the limit")
+	// ErrDirectory means that a directory was found in place of a file.
+	ErrDirectory = errors.New("is a directory, not a regular file")
+)
 
-// A File is a file's text, without a byte order mark.
-type File struct {
-	Text     []byte
-	Modified time.Time
-}
-
-// Read reads the regular file at path, which may have at most limit bytes.
-func Read(path string, limit int64) (File, error) {
-	var text []byte
-	modified, err := Stream(path, limit, func(r io.Reader) (err error) {
-		text, err = io.ReadAll(r)
+// Read returns the text of a regular file of at most limit bytes, without a byte order mark.
+func Read(files fs.FS, path string, limit int64) ([]byte, error) {
+	var text bytes.Buffer
+	err := Stream(files, path, limit, func(r io.Reader, size int64) error {
+		text.Grow(int(size) + bytes.MinRead)
+		_, err := text.ReadFrom(r)
 		return err
 	})
 	if err != nil {
-		return File{}, err
+		return nil, err
 	}
-	return File{text, modified}, nil
+	return text.Bytes(), nil
 }
 
 // Stream is [Read] for a file that is too large to hold: it hands the text to
 // read, which should fail only if the reader does.
-func Stream(path string, limit int64, read func(io.Reader) error) (modified time.Time, err error) {
-	// Without O_NONBLOCK, opening a named pipe waits for a writer.
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+func Stream(files fs.FS, path string, limit int64, read func(text io.Reader, size int64) error) error {
+	f, err := files.Open(path)
 	if err != nil {
-		return time.Time{}, err
+		return err
 	}
 	defer f.Close()
 
 	info, err := f.Stat()
 	switch {
 	case err != nil:
-		return time.Time{}, err
+	case info.IsDir():
+		err = ErrDirectory
 	case !info.Mode().IsRegular():
 		err = errors.New("is not a regular file")
 	case info.Size() > limit:
 		err = tooLarge(limit)
 	default:
-		err = decode(f, limit, read) // it may be growing
+		err = decode(f, limit, func(r io.Reader) error { return read(r, info.Size()) }) // it may be growing
 	}
-	if err != nil {
-		return time.Time{}, &fs.PathError{Op: "read", Path: path, Err: err}
+	if _, hasPath := errors.AsType[*fs.PathError](err); err != nil && !hasPath {
+		return &fs.PathError{Op: "read", Path: path, Err: err}
 	}
-	// The time from before the read would make a file just truncated look settled.
-	if info, err = f.Stat(); err != nil {
-		return time.Time{}, err
-	}
-	return info.ModTime(), nil
+	return err
 }
 
 // ReadAll is [Read] for what is not a file.
-func ReadAll(r io.Reader, limit int64) ([]byte, error) {
-	var text []byte
-	err := decode(r, limit, func(r io.Reader) (err error) {
+func ReadAll(r io.Reader, limit int64) (text []byte, err error) {
+	err = decode(r, limit, func(r io.Reader) (err error) {
 		text, err = io.ReadAll(r)
 		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	return text, nil
+	return text, err
 }
 
 func decode(r io.Reader, limit int64, read func(io.Reader) error) error {

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
+	"github.com/muster/muster/internal/host/hostfs"
 	"github.com/muster/muster/internal/parse/textfile"
 )
 
@@ -22,8 +22,7 @@ func write(t *testing.T, text string) string {
 	return path
 }
 
-func TestReadGivesTheTextAndItsTime(t *testing.T) {
-	modified := time.Unix(1e9, 0)
+func TestReadGivesTheText(t *testing.T) {
 	for stored, want := range map[string]string{
 		"":                      "",
 		"a":                     "a",
@@ -33,22 +32,19 @@ func TestReadGivesTheTextAndItsTime(t *testing.T) {
 		"\xfe\xff\x00a\x00\xe9": "aé",
 	} {
 		path := write(t, stored)
-		if err := os.Chtimes(path, modified, modified); err != nil {
-			t.Fatal(err)
-		}
-		if got, err := textfile.Read(path, 1<<10); err != nil || string(got.Text) != want || !got.Modified.Equal(modified) {
-			t.Errorf("%q reads as %q from %v, %v; want %q", stored, got.Text, got.Modified, err, want)
+		if got, err := textfile.Read(hostfs.OS, path, 1<<10); err != nil || string(got) != want {
+			t.Errorf("%q reads as %q, %v; want %q", stored, got, err, want)
 		}
 	}
 }
 
 func TestReadStopsOneBytePastTheLimit(t *testing.T) {
 	for limit, words := range map[int]string{64 << 10: "64 KiB", 1 << 20: "1 MiB"} {
-		if got, err := textfile.Read(write(t, strings.Repeat("x", limit)), int64(limit)); err != nil || len(got.Text) != limit {
-			t.Errorf("at the limit: %d bytes, %v", len(got.Text), err)
+		if got, err := textfile.Read(hostfs.OS, write(t, strings.Repeat("x", limit)), int64(limit)); err != nil || len(got) != limit {
+			t.Errorf("at the limit: %d bytes, %v", len(got), err)
 		}
 		path := write(t, strings.Repeat("x", limit+1))
-		_, err := textfile.Read(path, int64(limit))
+		_, err := textfile.Read(hostfs.OS, path, int64(limit))
 		if !errors.Is(err, textfile.ErrTooLarge) || err.Error() != "read "+path+": is larger than the limit of "+words {
 			t.Errorf("past the limit: %v", err)
 		}
@@ -62,7 +58,7 @@ func TestReadRefusesWhatIsNoFileWithoutWaiting(t *testing.T) {
 		t.Fatal(err)
 	}
 	for path, want := range map[string]string{dir: "not a regular file", pipe: "not a regular file", pipe + "2": "no such file"} {
-		_, err := textfile.Read(path, 1<<10)
+		_, err := textfile.Read(hostfs.OS, path, 1<<10)
 		if pathErr, ok := errors.AsType[*fs.PathError](err); !ok || pathErr.Path != path || !strings.Contains(err.Error(), want) {
 			t.Errorf("Read(%s) = %v, want %q", path, err, want)
 		}

@@ -3,6 +3,7 @@ package sources
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -17,7 +18,7 @@ import (
 
 const (
 	header = "apiVersion: muster.internal/v1\n"
-	// patience is short of rereadEvery, so that only an event can meet it.
+	// patience is short of a minute, so that only an event can meet it.
 	patience = 20 * time.Second
 )
 
@@ -85,36 +86,15 @@ func (m *machine) open() {
 	must(m.t, err)
 }
 
-// watch opens a Reader that hears events, for a test to drive with look.
-func (m *machine) watch() {
-	m.t.Helper()
-	m.open()
-	m.t.Cleanup(m.files.tracker.watcher.close)
-	m.look()
-}
-
-// look does what Run does when it wakes. A version that it returns was adopted
-// without any wait.
-func (m *machine) look() *Snapshot {
-	for range 2 {
-		m.files.tracker.watch(m.t.Context())
-		m.readFiles(m.t.Context(), false)
-	}
-	return m.Snapshot()
-}
-
-// settle is look, as if settleTime had passed since the last one.
-func (m *machine) settle() *Snapshot {
-	for _, f := range m.files.tracker.files {
-		f.wholeAt = f.wholeAt.Add(-settleTime)
-	}
-	return m.look()
-}
-
-// run returns once the Reader is watching.
+// run starts a Reader on files that have long been as they are.
 func (m *machine) run() {
 	m.t.Helper()
-	m.watch()
+	must(m.t, filepath.WalkDir(m.dir, func(path string, _ fs.DirEntry, _ error) error {
+		return os.Chtimes(path, time.Time{}, time.Now().Add(-time.Hour))
+	}))
+	var err error
+	m.Reader, err = OpenSettled(m.t.Context(), m.flags, m.path("host"), "n1")
+	must(m.t, err)
 	var running sync.WaitGroup
 	running.Go(func() { m.Run(m.t.Context(), m.reload) })
 	m.t.Cleanup(running.Wait)

@@ -61,19 +61,19 @@ func isGuest(set facts.Set) bool {
 type factKind int
 
 const (
-	hardware factKind = iota
-	version
-	setting
+	hardwareKind factKind = iota
+	versionKind
+	settingKind
 )
 
 func kindOf(fact string) factKind {
 	switch {
 	case matchesAny(versionFacts, fact):
-		return version
+		return versionKind
 	case matchesAny(hardwareFacts, fact):
-		return hardware
+		return hardwareKind
 	}
-	return setting
+	return settingKind
 }
 
 // byImportance puts the kernel first among versions, since the others often follow it.

@@ -143,7 +143,7 @@ func (c *Comparison) judge(group, fact string, counts []Count) {
 		if cause := cmp.Or(c.splitWith(common[0]), c.splitWith(common[1])); cause != nil {
 			cause.Related = append(cause.Related, fact)
 		} else {
-			c.Splits = append(c.Splits, Split{Group: group, Fact: fact, Values: common, Upgrade: kindOf(fact) == version})
+			c.Splits = append(c.Splits, Split{Group: group, Fact: fact, Values: common, Upgrade: kindOf(fact) == versionKind})
 		}
 	}
 	for _, count := range rare {
@@ -159,9 +159,9 @@ func isRare(fact string, count, usual Count, size int) bool {
 	switch {
 	case count.Count == 1:
 		return true
-	case kindOf(fact) == hardware:
+	case kindOf(fact) == hardwareKind:
 		return count.Count*3 <= size && usual.Count*2 > size
-	case kindOf(fact) == version && isNewer(count.Value, usual.Value):
+	case kindOf(fact) == versionKind && isNewer(count.Value, usual.Value):
 		return false
 	}
 	return count.Count*10 <= size

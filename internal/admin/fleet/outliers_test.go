@@ -59,6 +59,11 @@ func (m machine) host(t *testing.T, name string) Host {
 			set[from] = facts.Source{Name: from, Err: source.Err}
 		}
 	}
+	return hostWith(t, name, set)
+}
+
+func hostWith(t *testing.T, name string, set facts.Set) Host {
+	t.Helper()
 	stored := &report.Stored{Node: name, Renewed: now}
 	text, err := set.MarshalJSON()
 	if err == nil {

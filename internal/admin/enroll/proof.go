@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/internal/cluster/credential"
 	"github.com/muster/muster/internal/cluster/kube"
@@ -51,14 +52,12 @@ func WantRefused(err error, harm string) error {
 // AwaitProof repeats prove for as long as a new policy may take to be enforced,
 // while its error is one to wait out.
 func AwaitProof(ctx context.Context, prove func() error, waitOut ...error) error {
-	deadline := time.Now().Add(policyLag)
-	for {
-		err := prove()
-		early := slices.ContainsFunc(waitOut, func(target error) bool { return errors.Is(err, target) })
-		if !early || time.Now().After(deadline) || !sleep.For(ctx, 250*time.Millisecond) {
-			return err
-		}
+	ctx, cancel := context.WithTimeout(ctx, policyLag)
+	defer cancel()
+	early := func(err error) bool {
+		return slices.ContainsFunc(waitOut, func(target error) bool { return errors.Is(err, target) })
 	}
+	return sleep.Retry(ctx, wait.Backoff{Duration: 250 * time.Millisecond}, early, prove)
 }
 
 // strangeName is no host's name, and starts with no likely prefix.

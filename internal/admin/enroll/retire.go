@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster/muster/internal/admin/fleet"
 	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/pkg/register"
@@ -53,19 +53,14 @@ func (a Admin) Retire(ctx context.Context, hosts []string, r Retirement) []Retir
 	}
 	// each runs a step for the hosts that have not failed, and reports whether any exists.
 	each := func(step func(context.Context, *Retired, Retirement) error) (found bool) {
-		var group errgroup.Group
-		group.SetLimit(16)
-		for i := range results {
-			if result := &results[i]; result.Error == "" {
-				group.Go(func() error {
-					if err := step(ctx, result, r); err != nil {
-						result.Error = err.Error()
-					}
-					return nil
-				})
+		fleet.Each(len(results), func(i int) {
+			if results[i].Error != "" {
+				return
 			}
-		}
-		_ = group.Wait() // each result has its own error
+			if err := step(ctx, &results[i], r); err != nil {
+				results[i].Error = err.Error()
+			}
+		})
 		return slices.ContainsFunc(results, func(r Retired) bool { return r.Error == "" && (r.Revoked || r.hasNode) })
 	}
 

@@ -89,22 +89,23 @@ func (w Writer) Update(ctx context.Context, node *corev1.Node, change func(*core
 	if w.DryRun {
 		opts.DryRun = []string{metav1.DryRunAll}
 	}
-	for backoff := conflictBackoff; ; {
+	name := node.Name
+	err := sleep.Retry(ctx, conflictBackoff, apierrors.IsConflict, func() (err error) {
+		if node == nil {
+			if node, err = getNode(ctx, w.Client, name); err != nil {
+				return err
+			}
+		}
 		want, err := change(node)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		patch := plan.Diff(node, want)
-		if patch.Empty {
-			return node, nil
+		if patch := plan.Diff(node, want); !patch.Empty {
+			if node, err = w.Client.Nodes().Patch(ctx, name, types.MergePatchType, patch.Data, opts, patch.Subresources...); err != nil {
+				node = nil // to be read again
+			}
 		}
-		written, err := w.Client.Nodes().Patch(ctx, node.Name, types.MergePatchType, patch.Data, opts, patch.Subresources...)
-		if !apierrors.IsConflict(err) {
-			return written, err
-		}
-		sleep.For(ctx, backoff.Step())
-		if node, err = getNode(ctx, w.Client, node.Name); err != nil {
-			return nil, err
-		}
-	}
+		return err
+	})
+	return node, err
 }

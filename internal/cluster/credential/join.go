@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -107,24 +108,31 @@ func (j *joiner) enroll(ctx context.Context, path, claimFile string) error {
 			return err
 		}
 	}
+	var (
+		t        *Token
+		announce sync.Once
+	)
 	backoff := wait.Backoff{Duration: 500 * time.Millisecond, Factor: 2, Jitter: 1, Steps: 5}
-	for first := true; ; first = false {
-		t, err := j.token(ctx)
-		if err == nil {
-			return Write(path, HostContext, InstallOf(j.file), j.cluster, t)
+	err := sleep.Retry(ctx, backoff, j.mayPass, func() (err error) {
+		if t, err = j.token(ctx); err != nil && j.mayPass(err) {
+			announce.Do(func() { klog.FromContext(ctx).Info("Cannot join yet; retrying", "err", err) })
 		}
-		refused := apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsNotFound(err)
-		// The policy reads accounts from a cache, which may not have the claim yet.
-		if early := j.rejoined && ByPolicy(err); refused && !early {
-			return j.explain(err)
-		}
-		if first {
-			klog.FromContext(ctx).Info("Cannot join yet; retrying", "err", err)
-		}
-		if !sleep.For(ctx, backoff.Step()) {
-			return err
-		}
+		return err
+	})
+	switch {
+	case err == nil:
+		return Write(path, HostContext, InstallOf(j.file), j.cluster, t)
+	case j.mayPass(err):
+		return err
 	}
+	return j.explain(err)
+}
+
+// mayPass reports whether a request that failed is worth repeating.
+func (j *joiner) mayPass(err error) bool {
+	refused := apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsNotFound(err)
+	// The policy reads accounts from a cache, which may not have the claim yet.
+	return !refused || j.rejoined && ByPolicy(err)
 }
 
 // token puts the claim on the account, and gets a token for it.

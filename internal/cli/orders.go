@@ -104,9 +104,9 @@ func newSilence() *cobra.Command {
 func newClear() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "clear NODE... --check NAME",
-		Short: "End a failure that a check's until keeps",
-		Long: `End a failure that a check's "until" keeps. The same log lines never raise it
-again. A check whose cause is still there goes on failing.`,
+		Short: "End a check's fault",
+		Long: `End a check's fault. The same log lines never raise it again. A check whose cause
+is still there goes on failing.`,
 		Example: `  muster clear gpu-07 --check gpu-xid --reason "card replaced"`,
 	}
 	f := bindOrder(cmd)
@@ -118,32 +118,41 @@ again. A check whose cause is still there goes on failing.`,
 	return cmd
 }
 
-func (f *orderFlags) validate(cmd *cobra.Command) error {
+// pickForOrder checks the flags, and then picks the Nodes.
+func (f *orderFlags) pickForOrder(cmd *cobra.Command, names []string) (picked, error) {
 	if err := configfile.ValidateName(f.check); err != nil && cmd.Flags().Changed("check") {
-		return fmt.Errorf("--check: %w", err)
+		return picked{}, fmt.Errorf("--check: %w", err)
 	}
 	if f.duration < 0 {
-		return errors.New("--for cannot be negative")
+		return picked{}, errors.New("--for cannot be negative")
 	}
 	if utf8.RuneCountInString(f.reason) > maxReason {
-		return fmt.Errorf("--reason has more than %d characters", maxReason)
+		return picked{}, fmt.Errorf("--reason has more than %d characters", maxReason)
 	}
-	return nil
+	return f.pick(cmd, names)
+}
+
+func (f *orderFlags) order(cmd *cobra.Command, p picked) orders.Order {
+	user, _ := p.client.Identity(cmd.Context()) // an order with no name is still an order
+	order := orders.Order{By: user.Username, At: time.Now().UTC().Truncate(time.Millisecond), Reason: f.reason}
+	if f.duration > 0 {
+		order.Until = order.At.Add(f.duration)
+	}
+	return order
+}
+
+func (f *orderFlags) writer(cmd *cobra.Command, p picked) fleet.Writer {
+	return fleet.Writer{Client: p.client, DryRun: f.dryRun, OnDone: progress(cmd, len(p.nodes))}
 }
 
 // give fills in the command's order, if it has one, and writes it.
 func (f *orderFlags) give(cmd *cobra.Command, names []string, c fleet.Command) error {
-	if err := f.validate(cmd); err != nil {
-		return err
-	}
-	ctx := cmd.Context()
-	p, err := f.pick(cmd, names)
+	p, err := f.pickForOrder(cmd, names)
 	if err != nil {
 		return err
 	}
 	var reports fleet.Reports
 	if c.Order != nil {
-		user, _ := p.client.Identity(ctx) // an order with no name is still an order
 		if f.check != "" {
 			if reports, err = f.readReports(cmd, p); err != nil {
 				return fmt.Errorf("cannot tell whether the agents have the check %s: %w", f.check, err)
@@ -152,13 +161,9 @@ func (f *orderFlags) give(cmd *cobra.Command, names []string, c fleet.Command) e
 		if err := reports.KnownCheck(p.nodes, f.check); err != nil {
 			return fmt.Errorf("--check: %w", err)
 		}
-		*c.Order = orders.Order{By: user.Username, At: time.Now().UTC().Truncate(time.Millisecond), Reason: f.reason}
-		if f.duration > 0 {
-			c.Order.Until = c.Order.At.Add(f.duration)
-		}
+		*c.Order = f.order(cmd, p)
 	}
-	writer := fleet.Writer{Client: p.client, DryRun: f.dryRun, OnDone: progress(cmd, len(p.nodes))}
-	results := writer.Give(ctx, p.nodes, c)
+	results := f.writer(cmd, p).Give(cmd.Context(), p.nodes, c)
 	if c.Order != nil {
 		f.warnOfSilent(cmd, p, reports)
 	}

@@ -15,7 +15,7 @@ func bindDryRun(cmd *cobra.Command, dryRun *bool) {
 
 // report prints what happened to each Node, and returns the command's error.
 func report(cmd *cobra.Command, results []fleet.Result, unresolved error, dryRun, asJSON bool) (err error) {
-	colors := map[fleet.Outcome]color{fleet.Failed: red, fleet.Restored: red, fleet.Differs: red}
+	colors := map[fleet.Outcome]color{fleet.Failed: red, fleet.Restored: red, fleet.Differs: red, fleet.NotReturned: red}
 	errs, differs := []error{unresolved}, false
 	rows := [][]cell{cells("NODE", "RESULT", "CHANGES")}
 	for _, r := range results {
@@ -25,6 +25,9 @@ func report(cmd *cobra.Command, results []fleet.Result, unresolved error, dryRun
 		}
 		for _, slot := range r.Slots {
 			lines = append(lines, "- slot  "+slot)
+		}
+		if r.Why != "" {
+			lines = append(lines, r.Why)
 		}
 		row := []cell{{text: r.Node}, {string(r.Outcome), colors[r.Outcome]}}
 		if dryRun {

@@ -77,6 +77,7 @@ func printExplanation(out io.Writer, e fleet.Explanation) {
 	if e.Pause != nil {
 		field("Paused", e.Pause.String()+"\nno key changes until then, or `muster resume "+e.Node+"`")
 	}
+	field("Return", e.Return)
 	for _, f := range e.Findings {
 		heading := f.Kind + " " + f.Name
 		if f.Value != "" {

@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/cluster/report"
 	"github.com/muster/muster/internal/decide/rules"
+	"github.com/muster/muster/internal/model/orders"
 	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/pkg/plan"
 )
@@ -66,6 +67,9 @@ func (w Writer) clean(ctx context.Context, node *corev1.Node, c Cleanup) Result 
 		if instance != c.Instance {
 			result.Warnings = append(result.Warnings, fmt.Sprintf("another instance has keys here too; clean it up with --instance=%q", instance))
 		}
+	}
+	if orders.IsOut(node) {
+		result.Warnings = append(result.Warnings, fmt.Sprintf("it is out, so the taint %s stays; `muster return %s --force` lifts it", orders.OutTaint.ToString(), node.Name))
 	}
 	if _, err := plan.ReadRecord(node, c.Instance); errors.Is(err, plan.ErrCorruptRecord) {
 		result.Warnings = append(result.Warnings, err.Error()+"; only the record itself is removed")

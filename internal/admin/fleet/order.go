@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/cluster/report"
+	"github.com/muster/muster/internal/decide/health"
 	"github.com/muster/muster/internal/model/orders"
 	"github.com/muster/muster/internal/model/suggest"
 )
@@ -38,13 +39,29 @@ func (w Writer) Give(ctx context.Context, nodes []*corev1.Node, c Command) []Res
 			}
 			delete(next.Annotations, c.Annotation)
 			if c.Order != nil {
-				metav1.SetMetaDataAnnotation(&next.ObjectMeta, c.Annotation, c.Order.Encode())
+				order := *c.Order
+				if c.Done == Cleared {
+					order, result.Warnings = afterFaults(order, latest), repeatWarnings(latest, c.Annotation)
+				}
+				metav1.SetMetaDataAnnotation(&next.ObjectMeta, c.Annotation, order.Encode())
 			}
 			return next, nil
 		})
 		result.fail(err)
 		return result
 	})
+}
+
+// repeatWarnings says so if a clear is of a check whose taint it will not lift.
+func repeatWarnings(node *corev1.Node, annotation string) []string {
+	for _, memory := range health.Memories(node) {
+		for name, c := range memory.Checks {
+			if c.Held == health.HeldForRepeats && orders.ClearAnnotation(name) == annotation {
+				return []string{fmt.Sprintf("check %s is held for repeats, which only `muster return %s` ends", name, node.Name)}
+			}
+		}
+	}
+	return nil
 }
 
 // KnownCheck returns an error if the reports show that no agent on nodes has this check.

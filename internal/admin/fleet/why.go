@@ -23,11 +23,13 @@ import (
 
 // An Explanation says why a Node is as it is.
 type Explanation struct {
-	Node     string        `json:"node"`
-	Agents   []Agent       `json:"agents"`
-	Pause    *orders.Order `json:"pause,omitempty"`
-	Findings []Finding     `json:"findings"`
-	Warnings []string      `json:"warnings,omitempty"`
+	Node   string        `json:"node"`
+	Agents []Agent       `json:"agents"`
+	Pause  *orders.Order `json:"pause,omitempty"`
+	// Return says how one stands that is under way, or has failed.
+	Return   string    `json:"return,omitempty"`
+	Findings []Finding `json:"findings"`
+	Warnings []string  `json:"warnings,omitempty"`
 }
 
 // A Finding explains one key or check.
@@ -75,6 +77,7 @@ func Gather(ctx context.Context, client *kube.Client, namespace, name string) (E
 type explainer struct {
 	Evidence
 	records records
+	orders  orders.Orders
 	checks  []health.Status
 	keys    []plan.Change
 	capped  []health.Capped
@@ -83,12 +86,13 @@ type explainer struct {
 // Explain covers each taint, each check that is not passing and each key that is
 // not written. If key is not empty, it covers whatever has that name, in any state.
 func (e Evidence) Explain(key string, now time.Time) Explanation {
-	x := explainer{Evidence: e, records: readRecords(e.Node)}
+	given := orders.Read(e.Node, now)
+	x := explainer{Evidence: e, records: readRecords(e.Node), orders: given}
 	for _, r := range e.Reports {
 		x.checks, x.keys, x.capped = append(x.checks, r.Checks...), append(x.keys, r.Keys...), append(x.capped, r.Capped...)
 	}
-	given := orders.Read(e.Node, now)
-	result := Explanation{Node: e.Node.Name, Agents: agentsOf(e.Reports, now), Pause: given.Pause, Findings: []Finding{}}
+	x.addRecords()
+	result := Explanation{Node: e.Node.Name, Agents: agentsOf(e.Reports, now), Pause: given.Pause, Return: x.lastReturn(), Findings: []Finding{}}
 	result.Warnings = append(x.warnings(now), given.Malformed...)
 
 	findings := slices.Concat(x.taints(), x.otherChecks(key), x.unwritten(given.Pause != nil), x.named(key))
@@ -125,9 +129,12 @@ func (x explainer) taints() (findings []Finding) {
 		if t.TimeAdded != nil {
 			f.Since = t.TimeAdded.UTC()
 		}
-		if _, ours := x.records.keys[key]; ours {
+		switch _, ours := x.records.keys[key]; {
+		case ours:
 			x.describeOwned(&f, key)
-		} else {
+		case t.MatchTaint(&orders.OutTaint):
+			x.describeOut(&f)
+		default:
 			x.describeForeignTaint(&f, t)
 		}
 		findings = append(findings, f)
@@ -153,10 +160,19 @@ func (x explainer) describeOwned(f *Finding, key plan.Key) {
 	if f.Since.IsZero() {
 		f.Since = status.Since
 	}
-	if key.Kind == plan.Taint {
+	if key.Kind != plan.Taint {
+		if status.State == check.Passing {
+			f.Ends = ""
+		}
+		return
+	}
+	if status.Held != "" && status.FaultSince.IsZero() {
+		x.describeHold(f, status)
+	}
+	if _, silenced := x.orders.Silences[name]; silenced && x.orders.Pause != nil {
+		f.Ends = "when the pause ends: the check is silenced, and a paused agent lifts no taint"
+	} else {
 		f.Ends += fmt.Sprintf("; `muster silence %s --check %s --for 1h` lifts it meanwhile", x.Node.Name, name)
-	} else if status.State == check.Passing {
-		f.Ends = ""
 	}
 }
 
@@ -188,6 +204,10 @@ func (x explainer) describeSlot(c health.Capped) string {
 func (x explainer) howCheckEnds(s health.Status) string {
 	clearing := fmt.Sprintf("on `muster clear %s --check %s`", x.Node.Name, s.Name)
 	switch {
+	case s.Held != "", s.OnReturn:
+		return x.onReturn()
+	case s.LastChance:
+		return x.onReturn() + ", since it keeps coming back"
 	case !s.Ends.IsZero():
 		return "at " + s.Ends.UTC().Format(time.RFC3339) + ", or " + clearing
 	case s.Until == "reboot":
@@ -196,6 +216,10 @@ func (x explainer) howCheckEnds(s health.Status) string {
 		return clearing
 	case s.Until != "":
 		return s.Until + " after its cause has gone"
+	case s.State == check.Unknown && s.FaultSince.IsZero():
+		return "when its probe can look again"
+	case s.State == check.Unknown:
+		return "when the check passes, or " + clearing
 	case s.Flapping:
 		return "when the check has stopped flapping, and passes"
 	}
@@ -204,22 +228,17 @@ func (x explainer) howCheckEnds(s health.Status) string {
 
 // otherChecks covers the checks that no taint on the Node has been put down to.
 func (x explainer) otherChecks(named string) (findings []Finding) {
-	statuses := slices.Clone(x.checks)
-	for _, name := range health.Summarize(x.records.each).Failing {
-		if x.check(name).State == "" { // there is no report of it
-			statuses = append(statuses, health.Status{Name: name, State: check.Failing})
-		}
-	}
-	for _, s := range statuses {
-		taint := plan.Key{Kind: plan.Taint, Name: s.Taint}
-		_, tainted := taint.Value(x.Node)
-		covered := tainted && x.records.keys[taint] == health.Source(s.Name)
-		if covered || s.Passed(false) && s.Silence == nil && s.Name != named {
+	for _, s := range x.checks {
+		covered := slices.ContainsFunc(x.Node.Spec.Taints, func(t corev1.Taint) bool { return x.records.keys[plan.TaintKey(t)] == health.Source(s.Name) })
+		if covered || s.Passed(false) && s.Silence == nil && s.Held == "" && s.Name != named {
 			continue
 		}
 		f := Finding{Kind: "check", Name: s.Name, Check: s.Name, State: s.Describe(), Since: s.Since, Output: s.Message}
 		if !s.Passed(false) {
 			f.Ends = x.howCheckEnds(s)
+		}
+		if s.Held != "" && s.FaultSince.IsZero() {
+			x.describeHold(&f, s)
 		}
 		if s.Silence != nil {
 			f.Why = "it is silenced " + s.Silence.String()

@@ -46,6 +46,8 @@ type Result struct {
 	Node    string        `json:"node"`
 	Outcome Outcome       `json:"outcome"`
 	Changes []plan.Change `json:"changes,omitempty"`
+	// Why says what a return waits for, or why it did not pass.
+	Why string `json:"why,omitempty"`
 	// Slots are the budget slots that were freed.
 	Slots    []string `json:"slots,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`

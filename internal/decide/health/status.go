@@ -40,6 +40,10 @@ type Status struct {
 	// Held is set while its taint waits for a return. Repeats counts the ended faults that may lead to that.
 	Held    Hold `json:"held,omitempty"`
 	Repeats int  `json:"repeats,omitempty"`
+	// LastChance is set if its fault will be held when it ends.
+	LastChance bool `json:"lastChance,omitempty"`
+	// OnReturn is set if it runs only for a return.
+	OnReturn bool `json:"onReturn,omitempty"`
 	// Trial is set while the check's edit waits, so that State drives no key.
 	Trial bool `json:"trial,omitempty"`
 	// Probe identifies what it probes, so that a preview can tell whether State
@@ -61,7 +65,7 @@ func (a *Assessment) Statuses() []Status {
 
 func (v *verdict) status() Status {
 	s := Status{Name: v.Name, State: v.state, Probe: cmp.Or(v.ProbeID, v.memory.Probe), Trial: v.trial}
-	s.Held, s.Repeats = v.memory.Held, len(v.memory.Repeats)
+	s.Held, s.Repeats, s.OnReturn = v.memory.Held, len(v.memory.Repeats), v.OnReturn
 	if v.state == NotApplicable && !v.memory.troubled() {
 		return s
 	}
@@ -78,6 +82,7 @@ func (v *verdict) status() Status {
 	}
 	if f := v.memory.Fault; f.Open() {
 		s.FaultSince, s.Ends = f.Since, cmp.Or(f.Ends, v.ends)
+		s.LastChance = v.Repeat.Count > 0 && !f.Silenced && len(recent(v.memory.Repeats, f.Since, v.Repeat.Within))+1 >= v.Repeat.Count
 		if v.state == check.Failing && !v.trial {
 			s.Since = f.Since
 		}

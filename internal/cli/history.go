@@ -1,0 +1,156 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/muster/muster/internal/admin/fleet"
+)
+
+func newHistory() *cobra.Command {
+	var (
+		f     fleetFlags
+		since spanFlag
+		by    labelFlag
+	)
+	cmd := &cobra.Command{
+		Use:   "history [NODE...]",
+		Short: "List past and open faults, or count them by Node, check or label",
+		Long: `List faults, newest first. A Node keeps its last 20 ended ones, for 90 days. With
+--by, count them and the hours that they lasted, with the most faults first.`,
+		Example: `  muster history gpu-07
+  muster history --since 30d --by node`,
+	}
+	path := f.bindSnapshot(cmd)
+	cmd.ValidArgsFunction = f.completeNodes
+	cmd.Flags().Var(&since, "since", "only the last `duration`, such as 12h or 7d")
+	cmd.Flags().Var(&by, "by", "count by node, by check or by a `label`")
+	output := bindOutput(cmd)
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		var (
+			history    *fleet.History
+			unresolved error
+			labelled   = by == "" || by == "node" || by == "check"
+		)
+		collect := func(snapshot fleet.Snapshot) error {
+			history, unresolved = &fleet.History{Now: snapshot.Taken, By: string(by)}, snapshot.Unread
+			if since > 0 {
+				history.From = snapshot.Taken.Add(-time.Duration(since))
+			}
+			for host, err := range snapshot.Hosts {
+				if err != nil {
+					return err
+				}
+				_, has := host.Node.Labels[string(by)]
+				labelled = labelled || has
+				history.Add(host.Node)
+			}
+			return nil
+		}
+		if err := f.withNodes(cmd, *path, names, collect); err != nil {
+			return err
+		}
+		if !labelled {
+			return fmt.Errorf("--by: no Node has the label %s; give node, check or a label's key", by)
+		}
+		return errors.Join(printHistory(cmd, history, output.json()), unresolved)
+	}
+	return cmd
+}
+
+// withNodes is withPartialSnapshot for a command that needs no report, and so no install.
+func (f *fleetFlags) withNodes(cmd *cobra.Command, path string, names []string, use func(fleet.Snapshot) error) error {
+	if cmd.Flags().Changed("snapshot") {
+		return f.withPartialSnapshot(cmd, path, names, use)
+	}
+	p, err := f.pick(cmd, names)
+	if err != nil {
+		return err
+	}
+	return use(fleet.Snapshot{Taken: time.Now(), Unread: p.unresolved, Hosts: func(yield func(fleet.Host, error) bool) {
+		for _, node := range p.nodes {
+			if !yield(fleet.Host{Node: node}, nil) {
+				return
+			}
+		}
+	}})
+}
+
+func printHistory(cmd *cobra.Command, history *fleet.History, asJSON bool) error {
+	const minute = "2006-01-02T15:04Z"
+	faults := history.Faults()
+	switch {
+	case asJSON && history.By == "":
+		return printJSON(cmd, faults)
+	case asJSON:
+		return printJSON(cmd, history.Tolls())
+	case len(faults) == 0:
+		cmd.PrintErrln("No faults.")
+		return nil
+	case history.By != "":
+		_, name, _ := strings.Cut(history.By, "/")
+		rows := [][]cell{cells(strings.ToUpper(cmp.Or(name, history.By)), "FAULTS", "OPEN", "NODES", "HOURS", "LATEST")}
+		for _, t := range history.Tolls() {
+			rows = append(rows, cells(orDash(t.Group), strconv.Itoa(t.Faults), strconv.Itoa(t.Open), strconv.Itoa(t.Nodes),
+				fmt.Sprintf("%.1f", t.Hours), t.Latest.UTC().Format(minute)))
+		}
+		return printTable(cmd, rows)
+	}
+	rows := [][]cell{cells("NODE", "CHECK", "BEGAN", "LASTED", "ENDED", "OUTPUT")}
+	for _, f := range faults {
+		output, _, _ := strings.Cut(f.Output, "\n")
+		row := cells(f.Node, f.Check, f.Began.UTC().Format(minute), duration.HumanDuration(time.Duration(f.Seconds)*time.Second))
+		rows = append(rows, append(row, endingOf(f), cell{text: orDash(output)}))
+	}
+	return printTable(cmd, rows)
+}
+
+func endingOf(f fleet.Fault) cell {
+	c := cell{text: string(f.How)}
+	if f.Ended.IsZero() {
+		c = cell{"open", red}
+	}
+	if f.By != "" {
+		c.text += " by " + f.By
+	}
+	if f.Silenced {
+		c.text += ", silenced"
+	}
+	if f.Held {
+		c = cell{c.text + ", held", red}
+	}
+	return c
+}
+
+// A spanFlag is a duration that may be given in days.
+type spanFlag time.Duration
+
+func (s *spanFlag) Type() string { return "duration" }
+
+func (s *spanFlag) String() string {
+	if *s == 0 {
+		return ""
+	}
+	return time.Duration(*s).String()
+}
+
+func (s *spanFlag) Set(text string) error {
+	span, err := time.ParseDuration(text)
+	if days, inDays := strings.CutSuffix(text, "d"); inDays {
+		var n uint64
+		n, err = strconv.ParseUint(days, 10, 16)
+		span = time.Duration(n) * 24 * time.Hour
+	}
+	if err != nil || span <= 0 {
+		return errors.New("it is not a time such as 12h or 7d")
+	}
+	*s = spanFlag(span)
+	return nil
+}

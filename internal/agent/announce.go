@@ -208,6 +208,7 @@ type statement struct {
 
 func statementsOf(d *rules.Decision) map[statement]bool {
 	all := map[statement]bool{}
+	addFaultStatements(all, d)
 	normal, warning := corev1.EventTypeNormal, corev1.EventTypeWarning
 	for _, problem := range d.Orders.Malformed {
 		all[statement{warning, "AnnotationInvalid", problem, ""}] = true

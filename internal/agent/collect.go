@@ -98,6 +98,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 			s.check(c, decision.Checks[i], world.Results[c.Name])
 		}
 	}
+	s.faults(world.Node, decision)
 	m.problems(s, world, decision)
 	if credential := m.agent.credential; credential != nil {
 		expires, lifetime := credential.Validity()

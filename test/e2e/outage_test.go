@@ -13,8 +13,11 @@ func TestAgentRidesOutAnOutage(t *testing.T) {
 	t.Parallel()
 	m := rig.Private(t).Machine("outage", `
 labels: {a: before}
-checks: [{name: up, file: up, interval: 50ms, gate: boot, taint: "gate:NoSchedule"}]`)
+checks:
+  - {name: up, file: up, interval: 50ms, gate: boot, taint: "gate:NoSchedule"}
+  - {name: blip, file: steady, interval: 50ms, until: cleared, condition: Steady}`)
 	m.Write("up", "")
+	m.Write("steady", "")
 	a := m.Start()
 	m.Await("no taint gate:NoSchedule")
 	m.Remove("up")
@@ -31,11 +34,16 @@ checks: [{name: up, file: up, interval: 50ms, gate: boot, taint: "gate:NoSchedul
 	m.Await("label a=during")
 	m.Has("no taint gate:NoSchedule")
 
-	// A running agent's watch is too old for a restarted server.
+	// A running agent's watch is too old for a restarted server. A fault comes and goes meanwhile.
+	m.Await("condition Steady=True")
 	m.StopAPIServer()
+	m.Remove("steady")
+	a.AwaitMetric(2, "muster_check_transitions_total", `check="blip"`)
+	m.Write("steady", "")
+	a.AwaitMetric(3, "muster_check_transitions_total", `check="blip"`)
 	rig.Must(t, m.StartAPIServer(t.Context()))
 	m.Edit(rig.Set("no label a"))
-	m.Await("label a=during")
+	m.Await("label a=during", "condition Steady=False")
 	a.AwaitRise("muster_lease_renewals_total", `result="success"`)
 	equal(t, "taints written since the restart", a.Metric("muster_changes_total", `kind="taint"`), 0)
 }

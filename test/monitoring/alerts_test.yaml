@@ -123,6 +123,54 @@ tests:
           - exp_labels: {severity: warning, node: n1, check: disk, state: failing}
             exp_annotations:
               summary: Check disk fails on n1. Run `muster why n1`.
+  - name: MusterCheckUnknown
+    interval: 1m
+    input_series:
+      - {series: 'muster_check_state{node="n1",check="oops",state="unknown"}', values: 1x20}
+      - {series: 'muster_check_state{node="n3",check="oops",state="unknown"}', values: 1x20}
+      - {series: 'muster_check_state{node="n2",check="disk",state="unknown"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: MusterCheckUnknown, eval_time: 14m}
+      - alertname: MusterCheckUnknown
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, check: oops}
+            exp_annotations:
+              summary: Check oops cannot look on 2 Nodes, so it would miss a fault. Run `muster nodes --problems`.
+  - name: MusterRepeatHeld
+    interval: 1m
+    input_series:
+      - {series: 'muster_check_held{node="n1",check="xid"}', values: 1x10}
+      - {series: 'muster_check_held{node="n2",check="xid"}', values: 0x10}
+    alert_rule_test:
+      - {alertname: MusterRepeatHeld, eval_time: 4m}
+      - alertname: MusterRepeatHeld
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: n1, check: xid}
+            exp_annotations:
+              summary: Check xid keeps failing on n1, which waits for `muster return`. Run `muster history n1`.
+  - name: A Node that is out is quiet, also once it is off, and not once it is back
+    interval: 1m
+    input_series:
+      - {series: 'muster_out{node="n1"}', values: 1x20 stale _x39 0x20}
+      - {series: 'up{job="muster",node="n1"}', values: 1x20 0x39 1x20}
+      - {series: 'muster_check_state{node="n1",check="disk",state="failing"}', values: 1x20}
+      - {series: 'muster_check_state{node="n1",check="oops",state="unknown"}', values: 1x20}
+      - {series: 'muster_check_held{node="n1",check="xid"}', values: 1x20 stale _x39 1x20}
+      - {series: 'up{job="muster",node="dead"}', values: 0x80}
+      - {series: 'kube_node_spec_taint{node="dead",key="muster.internal/out"}', values: 1x80}
+    alert_rule_test:
+      - {alertname: MusterCheckFailing, eval_time: 19m}
+      - {alertname: MusterCheckUnknown, eval_time: 19m}
+      - {alertname: MusterRepeatHeld, eval_time: 19m}
+      - {alertname: MusterDown, eval_time: 55m}
+      - alertname: MusterRepeatHeld
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: n1, check: xid}
+            exp_annotations:
+              summary: Check xid keeps failing on n1, which waits for `muster return`. Run `muster history n1`.
   - name: MusterGateStuck
     interval: 1m
     input_series:

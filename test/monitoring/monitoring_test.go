@@ -41,7 +41,7 @@ func TestAlertsFireWhenTheyShould(t *testing.T) {
 	cases, err := os.ReadFile("alerts_test.yaml")
 	rig.Must(t, err)
 	for _, rule := range read[struct{ Spec ruleFile }](t, "alerts.yaml").Spec.Groups[0].Rules {
-		if !strings.Contains(string(cases), "alertname: "+rule.Alert+"\n") {
+		if rule.Alert != "" && !strings.Contains(string(cases), "alertname: "+rule.Alert+"\n") {
 			t.Errorf("%s has no test", rule.Alert)
 		}
 	}

@@ -128,10 +128,14 @@ func (a *Agent) onPass(pass reconcile.Pass) {
 	}
 }
 
-// sighting returns what is known of the Node after a pass.
+// sighting returns what is known of the Node after a pass. A new Node takes the
+// last one's place only once it has been given that one's faults.
 func sighting(before health.Sighting, pass reconcile.Pass) health.Sighting {
-	if pass.Node == nil || pass.Err != nil && before.Node != nil {
+	switch {
+	case pass.Node == nil, pass.Err != nil && before.Before(pass.Node) != nil:
 		return before
+	case pass.Err != nil:
+		return health.Sighting{Node: pass.Node, At: before.At}
 	}
 	return health.Sighting{Node: pass.Node, At: time.Now()}
 }

@@ -35,7 +35,7 @@ func TestMain(m *testing.M) { rig.Main(m) }
 // inject returns how many faults of each kind landed.
 func inject(hosts []*host) map[string]int {
 	var deck []fault
-	for _, f := range faults {
+	for _, f := range slices.Concat(faults, partFaults) {
 		deck = append(deck, slices.Repeat([]fault{f}, f.weight)...)
 	}
 	var mu sync.Mutex
@@ -77,6 +77,9 @@ func settle(r *rig.Rig, hosts []*host) {
 	}
 	for _, h := range hosts {
 		h.Eventually(h.endOrders)
+	}
+	for _, h := range hosts {
+		h.Eventually(h.mendParts)
 	}
 	for _, h := range hosts {
 		h.Await("label stable=yes", "label zone=a", fmt.Sprint("label revision=", h.revision), fmt.Sprint("no label only-", 1-h.revision%2),
@@ -156,7 +159,7 @@ func TestPromisesHoldThroughFaults(t *testing.T) {
 
 	versions := history()
 	t.Logf("seed %d: checked %d versions; %s made %d writes", *seed, len(versions), survivor, hosts[0].writes.Load())
-	for _, claim := range []string{budgetedTaint, ruleTaint, latchedTaint, "annotation " + orders.PauseAnnotation} {
+	for _, claim := range []string{budgetedTaint, ruleTaint, latchedTaint, cardTaint, cableTaint, "annotation " + orders.PauseAnnotation} {
 		with := slices.DeleteFunc(slices.Clone(versions), func(v version) bool { return v.node == nil || !has(v.node, claim) })
 		t.Logf("%6d with %s", len(with), claim)
 		if len(with) == 0 {

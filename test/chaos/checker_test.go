@@ -65,7 +65,8 @@ func violations(history []version) []string {
 		nodes: map[string]*corev1.Node{}, slots: map[string]*coordinationv1.Lease{},
 		kubelets: map[types.UID]bool{}, gates: map[types.UID]plan.CheckNote{}, latched: map[types.UID]string{},
 	}
-	for _, v := range slices.SortedFunc(slices.Values(history), func(a, b version) int { return cmp.Compare(a.revision(), b.revision()) }) {
+	history = slices.SortedFunc(slices.Values(history), func(a, b version) int { return cmp.Compare(a.revision(), b.revision()) })
+	for _, v := range history {
 		switch {
 		case v.lease != nil:
 			c.lease(v)
@@ -76,7 +77,7 @@ func violations(history []version) []string {
 		}
 		c.budget(v)
 	}
-	return c.broken
+	return append(c.broken, faultsLast(history)...)
 }
 
 func (c *checker) expect(ok bool, v version, promise, detail string) {

@@ -56,8 +56,8 @@ type host struct {
 	ceiling atomic.Pointer[rate.Limiter]
 	writes  atomic.Int64
 
-	revision int
-	kubelet  bool
+	revision, renames int
+	kubelet           bool
 	// unpaced leaves the rollout out, to show that the checker would notice.
 	unpaced bool
 }
@@ -74,6 +74,7 @@ func mixed(name string) bool { return strings.HasPrefix(name, "mixed-") }
 func newHost(r *rig.Rig, name string) *host {
 	h := &host{Machine: r.Machine(name, ""), armed: make(chan rig.Interceptor, 2)}
 	h.sever = h.Intercept(h.proxy)
+	h.plugParts()
 	h.mend()
 	for _, file := range probed {
 		h.Write(file, "")
@@ -120,9 +121,9 @@ checks:
 	if !mixed(h.Name) {
 		config += fmt.Sprintf(`
   - {name: fan, exec: [test, -e, $DIR/fan-ok], interval: 500ms, failureThreshold: 1}
-  - {name: array, file: array-ok, interval: 100ms, until: cleared, condition: Array, taint: "array:NoSchedule", budget: shared}
+  - {name: array, file: array-ok, interval: 100ms, until: cleared, condition: Array, taint: "array:NoSchedule", budget: shared}%s
 rules: [{when: check-fan = false, taints: ["fan:NoSchedule"], budget: shared}]
-budgets: {shared: {maxNodes: %d}}`, maxNodes)
+budgets: {shared: {maxNodes: %d}}`, h.partChecks(), maxNodes)
 	}
 	if !mixed(h.Name) && !h.unpaced {
 		config += fmt.Sprintf("\nrollout: {maxNodes: %d, soak: 500ms}", maxNodes)

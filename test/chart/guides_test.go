@@ -30,11 +30,14 @@ type reader struct {
 	*rig.Rig
 	dir      string
 	machines map[string]*rig.Machine
-	started  bool
+	agents   map[string]*rig.Agent
+	// before has what happens in the fleet before a command of a guide.
+	before  map[string]func()
+	started bool
 }
 
 func newReader(r *rig.Rig) *reader {
-	reader := &reader{Rig: r, dir: r.T.TempDir(), machines: map[string]*rig.Machine{}}
+	reader := &reader{Rig: r, dir: r.T.TempDir(), machines: map[string]*rig.Machine{}, agents: map[string]*rig.Agent{}}
 	rig.Must(r.T, os.Symlink(filepath.Join(cluster.Root(), "manifests"), filepath.Join(reader.dir, "manifests")))
 	for name, gpus := range map[string]int{"cpu-01": 0, "cpu-02": 0, "gpu-01": 8, "gpu-02": 8, "gpu-03": 8, "gpu-04": 8} {
 		m := r.Machine(name, "")
@@ -81,7 +84,7 @@ func (r *reader) deliver() {
 		m.Write("config.yaml", strings.ReplaceAll(configMap.Data["config.yaml"], "soak: 1m", soak))
 		if !r.started {
 			m.Use(m.PodCredentials())
-			m.Start("--register-node=false")
+			r.agents[m.Name] = m.Start("--register-node=false")
 		}
 	}
 	r.started = true
@@ -138,7 +141,11 @@ func (r *reader) follow(guide string) {
 			rig.Must(r.T, os.WriteFile(filepath.Join(r.dir, file), []byte(text), 0o600))
 		case language == "console":
 			for _, step := range strings.Split("\n"+strings.TrimSpace(text), "\n$ ")[1:] {
-				if lines := strings.Split(step, "\n"); len(lines) == 1 {
+				lines := strings.Split(step, "\n")
+				if happen := r.before[lines[0]]; happen != nil {
+					happen()
+				}
+				if len(lines) == 1 {
 					r.run(lines[0])
 				} else {
 					r.await(lines[0], lines[1:])
@@ -155,9 +162,29 @@ func TestTheGuides(t *testing.T) {
 	r.follow("gpu-fleet.md")
 	r.follow("changing-a-config.md")
 
-	log, err := os.OpenFile(r.machines["gpu-02"].Path("root/dev/kmsg"), os.O_WRONLY|os.O_APPEND, 0)
-	rig.Must(t, err)
-	_, err = log.WriteString("3,0,100,-;NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus.\n")
-	rig.Must(t, errors.Join(err, log.Close()))
+	r.loseGPU("gpu-02")
+	r.before = map[string]func(){"muster history --since 7d --by node": func() {
+		for range 3 {
+			r.loseGPU("gpu-03")
+			r.reboot("gpu-03")
+		}
+	}}
 	r.follow("on-call.md")
+}
+
+func (r *reader) loseGPU(name string) {
+	log, err := os.OpenFile(r.machines[name].Path("root/dev/kmsg"), os.O_WRONLY|os.O_APPEND, 0)
+	rig.Must(r.T, err)
+	_, err = log.WriteString("3,0,100,-;NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus.\n")
+	rig.Must(r.T, errors.Join(err, log.Close()))
+	r.machines[name].Await("condition GPUHealthy=False")
+}
+
+func (r *reader) reboot(name string) {
+	m := r.machines[name]
+	r.agents[name].Stop()
+	m.Write("root/dev/kmsg", "")
+	m.Write("root/proc/sys/kernel/random/boot_id", time.Now().Format(time.RFC3339Nano))
+	r.agents[name] = m.Start("--register-node=false")
+	m.Await("condition GPUHealthy=True")
 }

@@ -42,7 +42,7 @@ type Input struct {
 	Checks []Check
 	// Node has no UID if it is about to be created.
 	Node *corev1.Node
-	// Last is the Node after this process's last good pass, if it has made one.
+	// Last is the Node as this process's last pass left it.
 	Last     Sighting
 	Instance string
 	// TakeOver says which keys may be claimed from other writers.
@@ -58,7 +58,7 @@ type Input struct {
 	Now  time.Time
 }
 
-// A Sighting is a Node as it was at one time.
+// A Sighting is a Node as a pass left it, and when a pass last succeeded.
 type Sighting struct {
 	Node *corev1.Node
 	At   time.Time

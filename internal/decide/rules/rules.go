@@ -33,7 +33,7 @@ type World struct {
 
 	// Node has no UID if it is about to be created, or if it is Unseen.
 	Node *corev1.Node `json:"node"`
-	// Last is the Node after the agent's last good pass.
+	// Last is the Node as the agent's last pass left it.
 	Last health.Sighting `json:"-"`
 	// Unseen is set until the API server has first said whether the Node exists.
 	Unseen bool        `json:"unseen,omitempty"`

@@ -1,6 +1,7 @@
 package configfile
 
 import (
+	"strings"
 	"time"
 
 	"github.com/muster/muster/internal/model/check"
@@ -24,6 +25,8 @@ func (l *loader) checkRepeat(d checkDoc, c *config.Check) {
 	case !r.Self.given():
 		c.Repeat = defaultRepeat(c.Until)
 		return
+	case strings.ContainsAny(r.Self.value, "0123456789"):
+		l.failf(r.Self.line, "repeat is true, false or {count, within}; for a number of faults, write {count: %s}", r.Self.value)
 	case r.Self.value != "" && !l.boolean(r.Self):
 		c.Repeat = config.Repeat{}
 		return

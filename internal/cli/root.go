@@ -55,7 +55,8 @@ Exit status: 0 done, 1 error, 2 the answer is no.`,
 	}
 	group("On a node:", newRun(), newPlan(), newValidate(), newFacts(), newStatus(), newWait())
 	group("Across a fleet:", newNodes(), newOutliers(), newSnapshot(), newFit(), newTaint(), newLabel(), newCleanup(), newDoctor())
-	group("On call:", newWhy(), newHistory(), newPause(), newResume(), newSilence(), newClear(), newOut(), newReturn())
+	group("On call:", newWhy(), newPause(), newResume(), newSilence(), newClear())
+	group("Repairs:", newHistory(), newOut(), newReturn())
 	group("Hosts outside the cluster:", hostCommands()...)
 	root.AddCommand(newVersion())
 	addCompletion(root)

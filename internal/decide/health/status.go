@@ -65,7 +65,7 @@ func (a *Assessment) Statuses() []Status {
 
 func (v *verdict) status() Status {
 	s := Status{Name: v.Name, State: v.state, Probe: cmp.Or(v.ProbeID, v.memory.Probe), Trial: v.trial}
-	s.Held, s.Repeats, s.OnReturn = v.memory.Held, len(v.memory.Repeats), v.OnReturn
+	s.Held, s.Repeats = v.memory.Held, len(v.memory.Repeats)
 	if v.state == NotApplicable && !v.memory.troubled() {
 		return s
 	}
@@ -87,6 +87,7 @@ func (v *verdict) status() Status {
 			s.Since = f.Since
 		}
 	}
+	s.OnReturn = v.OnReturn
 	if v.latched {
 		s.Until = v.Until.String()
 	}

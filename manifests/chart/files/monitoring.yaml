@@ -16,7 +16,7 @@
             "id": 1,
             "type": "stat",
             "title": "Agents up",
-            "gridPos": {"x": 0, "y": 0, "w": 4, "h": 4},
+            "gridPos": {"x": 0, "y": 0, "w": 2, "h": 4},
             "datasource": {"type": "prometheus", "uid": "${datasource}"},
             "options": {"colorMode": "none"},
             "targets": [{"refId": "A", "expr": "sum(up{job=\"muster\",node=~\"$node\"})", "instant": true}]
@@ -25,7 +25,7 @@
             "id": 2,
             "type": "stat",
             "title": "Agents down",
-            "gridPos": {"x": 4, "y": 0, "w": 4, "h": 4},
+            "gridPos": {"x": 2, "y": 0, "w": 2, "h": 4},
             "datasource": {"type": "prometheus", "uid": "${datasource}"},
             "options": {"colorMode": "none"},
             "targets": [{"refId": "A", "expr": "sum(1 - up{job=\"muster\",node=~\"$node\"})", "instant": true}]
@@ -34,7 +34,7 @@
             "id": 3,
             "type": "stat",
             "title": "Broken configs",
-            "gridPos": {"x": 8, "y": 0, "w": 4, "h": 4},
+            "gridPos": {"x": 4, "y": 0, "w": 2, "h": 4},
             "datasource": {"type": "prometheus", "uid": "${datasource}"},
             "options": {"colorMode": "none"},
             "targets": [{"refId": "A", "expr": "sum(muster_config_stale{job=\"muster\",node=~\"$node\"})", "instant": true}]
@@ -43,16 +43,43 @@
             "id": 4,
             "type": "stat",
             "title": "Failing checks",
-            "gridPos": {"x": 12, "y": 0, "w": 4, "h": 4},
+            "gridPos": {"x": 6, "y": 0, "w": 3, "h": 4},
             "datasource": {"type": "prometheus", "uid": "${datasource}"},
             "options": {"colorMode": "none"},
             "targets": [{"refId": "A", "expr": "sum(muster_check_state{job=\"muster\",node=~\"$node\",state=\"failing\"})", "instant": true}]
           },
           {
+            "id": 19,
+            "type": "stat",
+            "title": "Blind checks",
+            "gridPos": {"x": 9, "y": 0, "w": 3, "h": 4},
+            "datasource": {"type": "prometheus", "uid": "${datasource}"},
+            "options": {"colorMode": "none"},
+            "targets": [{"refId": "A", "expr": "sum(muster_check_state{job=\"muster\",node=~\"$node\",state=\"unknown\"})", "instant": true}]
+          },
+          {
+            "id": 20,
+            "type": "stat",
+            "title": "Held repeats",
+            "gridPos": {"x": 12, "y": 0, "w": 3, "h": 4},
+            "datasource": {"type": "prometheus", "uid": "${datasource}"},
+            "options": {"colorMode": "none"},
+            "targets": [{"refId": "A", "expr": "sum(muster_check_held{job=\"muster\",node=~\"$node\"})", "instant": true}]
+          },
+          {
+            "id": 21,
+            "type": "stat",
+            "title": "Nodes out",
+            "gridPos": {"x": 15, "y": 0, "w": 3, "h": 4},
+            "datasource": {"type": "prometheus", "uid": "${datasource}"},
+            "options": {"colorMode": "none"},
+            "targets": [{"refId": "A", "expr": "sum(muster_out{job=\"muster\",node=~\"$node\"})", "instant": true}]
+          },
+          {
             "id": 5,
             "type": "stat",
             "title": "Closed gates",
-            "gridPos": {"x": 16, "y": 0, "w": 4, "h": 4},
+            "gridPos": {"x": 18, "y": 0, "w": 3, "h": 4},
             "datasource": {"type": "prometheus", "uid": "${datasource}"},
             "options": {"colorMode": "none"},
             "targets": [{"refId": "A", "expr": "sum(muster_gate_closed{job=\"muster\",node=~\"$node\"})", "instant": true}]
@@ -61,7 +88,7 @@
             "id": 6,
             "type": "stat",
             "title": "Waiting for a slot",
-            "gridPos": {"x": 20, "y": 0, "w": 4, "h": 4},
+            "gridPos": {"x": 21, "y": 0, "w": 3, "h": 4},
             "datasource": {"type": "prometheus", "uid": "${datasource}"},
             "options": {"colorMode": "none"},
             "targets": [{"refId": "A", "expr": "sum(muster_budget_waiting{job=\"muster\",node=~\"$node\"})", "instant": true}]
@@ -70,16 +97,25 @@
             "id": 7,
             "type": "timeseries",
             "title": "Failing Nodes by check",
-            "gridPos": {"x": 0, "y": 4, "w": 8, "h": 8},
+            "gridPos": {"x": 0, "y": 4, "w": 6, "h": 8},
             "datasource": {"type": "prometheus", "uid": "${datasource}"},
             "fieldConfig": {"defaults": {"unit": "short", "min": 0}, "overrides": []},
             "targets": [{"refId": "A", "expr": "sum by (check) (muster_check_state{job=\"muster\",node=~\"$node\",state=\"failing\"})", "legendFormat": "{{check}}"}]
           },
           {
+            "id": 22,
+            "type": "timeseries",
+            "title": "Blind Nodes by check",
+            "gridPos": {"x": 6, "y": 4, "w": 6, "h": 8},
+            "datasource": {"type": "prometheus", "uid": "${datasource}"},
+            "fieldConfig": {"defaults": {"unit": "short", "min": 0}, "overrides": []},
+            "targets": [{"refId": "A", "expr": "sum by (check) (muster_check_state{job=\"muster\",node=~\"$node\",state=\"unknown\"})", "legendFormat": "{{check}}"}]
+          },
+          {
             "id": 8,
             "type": "timeseries",
             "title": "Budget slots held",
-            "gridPos": {"x": 8, "y": 4, "w": 8, "h": 8},
+            "gridPos": {"x": 12, "y": 4, "w": 6, "h": 8},
             "datasource": {"type": "prometheus", "uid": "${datasource}"},
             "fieldConfig": {"defaults": {"unit": "short", "min": 0}, "overrides": []},
             "targets": [{"refId": "A", "expr": "sum by (check) (muster_budget_slot_held{job=\"muster\",node=~\"$node\"})", "legendFormat": "{{check}}"}]
@@ -88,7 +124,7 @@
             "id": 9,
             "type": "timeseries",
             "title": "Slowest run of each check",
-            "gridPos": {"x": 16, "y": 4, "w": 8, "h": 8},
+            "gridPos": {"x": 18, "y": 4, "w": 6, "h": 8},
             "datasource": {"type": "prometheus", "uid": "${datasource}"},
             "fieldConfig": {"defaults": {"unit": "s", "min": 0}, "overrides": []},
             "targets": [{"refId": "A", "expr": "max by (check) (muster_check_duration_seconds{job=\"muster\",node=~\"$node\"})", "legendFormat": "{{check}}"}]
@@ -209,11 +245,14 @@
     groups:
     - name: muster
       rules:
+      - expr: max by (node) (muster_out == 1 or kube_node_spec_taint{key="muster.internal/out"})
+          or (muster:out and on (node) up{job="muster"} == 0)
+        record: muster:out
       - alert: MusterDown
         annotations:
           summary: muster does not answer on {{ $labels.node }}, so its labels and
             taints are frozen.
-        expr: up{job="muster"} == 0
+        expr: up{job="muster"} == 0 unless on (node) muster:out
         for: 10m
         labels:
           severity: warning
@@ -221,7 +260,8 @@
         annotations:
           summary: muster cannot reconcile {{ $labels.node }}. Run `muster status`
             there.
-        expr: time() - muster_last_success_timestamp_seconds > 300
+        expr: time() - muster_last_success_timestamp_seconds > 300 unless on (node)
+          muster:out
         for: 10m
         labels:
           severity: warning
@@ -229,7 +269,7 @@
         annotations:
           summary: The config on {{ $labels.node }} is broken, and muster would not
             start with it.
-        expr: muster_config_stale == 1
+        expr: muster_config_stale == 1 unless on (node) muster:out
         for: 5m
         labels:
           severity: warning
@@ -237,7 +277,7 @@
         annotations:
           summary: Keys on {{ $labels.node }} wait for a source or a check. Run `muster
             status` there.
-        expr: muster_keys_skipped{reason="held"} > 0
+        expr: muster_keys_skipped{reason="held"} > 0 unless on (node) muster:out
         for: 1h
         labels:
           severity: info
@@ -245,7 +285,8 @@
         annotations:
           summary: Keys on {{ $labels.node }} are not written ({{ $labels.reason }}).
             See its Events.
-        expr: muster_keys_skipped{reason=~"refused|conflict|contested"} > 0
+        expr: muster_keys_skipped{reason=~"refused|conflict|contested"} > 0 unless
+          on (node) muster:out
         for: 30m
         labels:
           severity: warning
@@ -253,7 +294,7 @@
         annotations:
           summary: The ownership record on {{ $labels.node }} is too large, or from
             a newer muster.
-        expr: muster_record_usable == 0
+        expr: muster_record_usable == 0 unless on (node) muster:out
         for: 10m
         labels:
           severity: warning
@@ -270,14 +311,33 @@
           summary: Check {{ $labels.check }} fails on {{ $labels.node }}. Run `muster
             why {{ $labels.node }}`.
         expr: muster_check_state{state="failing"} == 1 unless ignoring (state) muster_check_silence_remaining_seconds
+          unless on (node) muster:out
         for: 15m
+        labels:
+          severity: warning
+      - alert: MusterCheckUnknown
+        annotations:
+          summary: Check {{ $labels.check }} cannot look on {{ $value }} Nodes, so
+            it would miss a fault. Run `muster nodes --problems`.
+        expr: sum by (check) (muster_check_state{state="unknown"} == 1 unless ignoring
+          (state) muster_check_silence_remaining_seconds unless on (node) muster:out)
+        for: 15m
+        labels:
+          severity: warning
+      - alert: MusterRepeatHeld
+        annotations:
+          summary: Check {{ $labels.check }} keeps failing on {{ $labels.node }},
+            which waits for `muster return`. Run `muster history {{ $labels.node }}`.
+        expr: muster_check_held == 1 unless muster_check_silence_remaining_seconds
+          unless on (node) muster:out
+        for: 5m
         labels:
           severity: warning
       - alert: MusterGateStuck
         annotations:
           summary: Gate {{ $labels.check }} keeps pods off {{ $labels.node }}. Run
             `muster why {{ $labels.node }}`.
-        expr: muster_gate_closed == 1
+        expr: muster_gate_closed == 1 unless on (node) muster:out
         for: 30m
         labels:
           severity: warning
@@ -294,7 +354,7 @@
         annotations:
           summary: muster is paused on {{ $labels.node }} for over a day more, or
             with no end.
-        expr: muster_pause_remaining_seconds > 86400
+        expr: muster_pause_remaining_seconds > 86400 unless on (node) muster:out
         for: 1h
         labels:
           severity: warning
@@ -302,7 +362,8 @@
         annotations:
           summary: Check {{ $labels.check }} is silenced on {{ $labels.node }} for
             over a week more.
-        expr: muster_check_silence_remaining_seconds > 7 * 86400
+        expr: muster_check_silence_remaining_seconds > 7 * 86400 unless on (node)
+          muster:out
         for: 1h
         labels:
           severity: warning
@@ -311,7 +372,7 @@
           summary: muster on {{ $labels.node }} is not renewing its token. Enroll
             it again if it expires.
         expr: muster_credential_remaining_seconds < muster_credential_lifetime_seconds
-          / 2
+          / 2 unless on (node) muster:out
         for: 10m
         labels:
           severity: warning

@@ -96,6 +96,7 @@ func (e Evidence) Explain(key string, now time.Time) Explanation {
 	result.Warnings = append(x.warnings(now), given.Malformed...)
 
 	findings := slices.Concat(x.taints(), x.otherChecks(key), x.unwritten(given.Pause != nil), x.named(key))
+	slices.SortStableFunc(findings, func(a, b Finding) int { return x.rank(a) - x.rank(b) })
 	for _, f := range findings {
 		bare, _, _ := strings.Cut(f.Name, ":")
 		if key == "" || key == f.Name || key == bare || key == f.Check {

@@ -94,8 +94,11 @@ func conditionOf(node *corev1.Node, name string) corev1.NodeCondition {
 // replay takes in the probe's past failures, as far as one that began too late.
 func (a *Assessment) replay(v *verdict, inTime func(began time.Time) bool) {
 	past := v.Result.Failures
-	done := slices.IndexFunc(past, func(f check.Failure) bool { return stored(f.Ended).Equal(v.memory.Replayed) })
-	for _, failure := range past[done+1:] {
+	done := len(past)
+	for done > 0 && !stored(past[done-1].Ended).Equal(v.memory.Replayed) {
+		done--
+	}
+	for _, failure := range past[done:] {
 		if !inTime(failure.Began) {
 			return
 		}

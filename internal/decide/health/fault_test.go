@@ -1,6 +1,7 @@
 package health_test
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 	"time"
@@ -202,5 +203,24 @@ func TestACheckOnTrial(t *testing.T) {
 		"is being renamed": {xid, []step{
 			line, together(onTrial("a", "b"), edit(strings.Replace(xid, "name: a", "name: b", 1))), tainted, faults("a open"), landed, tainted, faults("b open"),
 		}},
+	})
+}
+
+// The release 3818227 reads only these fields, and keeps a check failing while its latch has a time.
+func TestTheLastReleaseFindsALatchWhereATaintMustStay(t *testing.T) {
+	latched := func(want bool) step {
+		return func(m *machine) {
+			var memo struct {
+				Boot   string
+				Checks map[string]struct{ Latch struct{ Since time.Time } }
+			}
+			equal(m.t, nil, json.Unmarshal([]byte(plan.ReadMemo(m.node, "")), &memo))
+			equal(m.t, m.boot, memo.Boot)
+			equal(m.t, want, !memo.Checks["a"].Latch.Since.IsZero())
+		}
+	}
+	tell(t, map[string]story{
+		"open": {xid, []step{line, latched(true), clears, latched(false)}},
+		"held": {xid, []step{times(3, crash), latched(true), reboot, latched(true), passes, returns, latched(false)}},
 	})
 }

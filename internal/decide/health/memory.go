@@ -193,24 +193,28 @@ func (m CheckMemory) afterReboot() CheckMemory {
 // formerNames gives each check the name under which it is remembered, if it is.
 // A probe counts for more than a name, so that two checks may swap names.
 func formerNames(in Input) map[string]string {
-	former := map[string]string{}
-	unclaimed := slices.Sorted(maps.Keys(in.Memory.Checks))
-	for _, fits := range []func(c Check, name, probe string) bool{
-		func(c Check, name, probe string) bool {
-			return name == c.Name && (probe == c.ProbeID || probe == "" || in.Trial[name])
-		},
-		func(c Check, name, probe string) bool {
-			return probe == c.ProbeID && !in.Trial[name] && !in.Trial[c.Name]
-		},
-		func(c Check, name, _ string) bool { return name == c.Name },
-	} {
+	former, unclaimed := map[string]string{}, maps.Clone(in.Memory.Checks)
+	claim := func(c Check, name string) {
+		if _, there := unclaimed[name]; there && former[c.Name] == "" {
+			former[c.Name] = name
+			delete(unclaimed, name)
+		}
+	}
+	for _, c := range in.Checks {
+		if probe := unclaimed[c.Name].Probe; probe == "" || probe == c.ProbeID || in.Trial[c.Name] {
+			claim(c, c.Name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(unclaimed)) {
+		probe := unclaimed[name].Probe
 		for _, c := range in.Checks {
-			i := slices.IndexFunc(unclaimed, func(name string) bool { return fits(c, name, in.Memory.Checks[name].Probe) })
-			if i >= 0 && former[c.Name] == "" {
-				former[c.Name] = unclaimed[i]
-				unclaimed = slices.Delete(unclaimed, i, i+1)
+			if probe == c.ProbeID && !in.Trial[name] && !in.Trial[c.Name] {
+				claim(c, name)
 			}
 		}
+	}
+	for _, c := range in.Checks {
+		claim(c, c.Name) // its probe has changed
 	}
 	return former
 }

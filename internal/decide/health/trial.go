@@ -27,8 +27,19 @@ func (a *Assessment) try(v *verdict) {
 	}
 }
 
+// keysOnTrial returns the keys that the record gives to each check on trial.
+func (a *Assessment) keysOnTrial() map[string][]plan.Key {
+	keys := map[string][]plan.Key{}
+	for key, source := range a.in.Record.Keys {
+		if name, ok := CheckOf(source); ok && a.in.Trial[name] {
+			keys[name] = append(keys[name], key)
+		}
+	}
+	return keys
+}
+
 // trialVotes keeps the keys of a check on trial as they were before its edit.
-func (a *Assessment) trialVotes(v *verdict, slots *Slots, cast func(plan.Key, weight, plan.Want)) {
+func (a *Assessment) trialVotes(v *verdict, keys []plan.Key, slots *Slots, cast func(plan.Key, weight, plan.Want)) {
 	hold := plan.Want{State: plan.Hold, Why: "an edit to check " + v.Name + " is waiting"}
 	lift := plan.Want{State: plan.Absent, Why: "check " + v.Name + " was cleared or returned"}
 	if v.silence != nil {
@@ -44,9 +55,9 @@ func (a *Assessment) trialVotes(v *verdict, slots *Slots, cast func(plan.Key, we
 		w, want := a.withinBudget(v, slots, *terms.Taint, terms.Budget, want)
 		cast(faultTaint, w, want)
 	}
-	for key, source := range a.in.Record.Keys {
+	for _, key := range keys {
 		switch {
-		case source != Source(v.Name) || key == faultTaint:
+		case key == faultTaint:
 		case key.Kind == plan.Taint && lifts:
 			cast(key, wantsOff, lift)
 		default:

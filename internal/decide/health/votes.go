@@ -35,14 +35,14 @@ const (
 // Want adds the checks' keys and notes to desired, asking slots for what they need.
 func (a *Assessment) Want(desired *plan.Desired, slots *Slots) {
 	desired.Checks = map[string]plan.CheckNote{}
-	votes := map[plan.Key][]vote{}
+	votes, onTrial := map[plan.Key][]vote{}, a.keysOnTrial()
 	for _, v := range a.verdicts {
 		cast := func(key plan.Key, w weight, want plan.Want) {
 			want.Source, want.Why = Source(v.Name), cmp.Or(want.Why, v.explain())
 			votes[key] = append(votes[key], vote{w, want, v})
 		}
 		if v.trial {
-			a.trialVotes(v, slots, cast)
+			a.trialVotes(v, onTrial[v.Name], slots, cast)
 		} else {
 			a.votes(v, slots, cast)
 		}

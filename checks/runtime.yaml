@@ -14,10 +14,12 @@ checks:
     reason: KubeletUnhealthy
 
   # systemd says this only when it restarts a unit that has died, and not for `systemctl restart`.
+  # Until kubeadm has joined the host and written its config, the kubelet dies by design.
   - name: kubelet-restarts
     journal:
-      identifier: systemd
+      unit: kubelet.service
       pattern: '^kubelet\.service: Scheduled restart job'
+      unlessAfter: 'open /var/lib/kubelet/config\.yaml: no such file'
       count: 5
       within: 20m
     condition: KubeletHealthy
@@ -32,7 +34,7 @@ checks:
 
   - name: container-runtime-restarts
     journal:
-      identifier: systemd
+      unit: init.scope # the system's own systemd, and no user's
       pattern: '^(containerd|crio|docker)\.service: Scheduled restart job'
       count: 5
       within: 20m

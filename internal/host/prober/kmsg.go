@@ -30,7 +30,7 @@ func (k *kernelReader) read(ctx context.Context, out *dispatcher) error {
 		if k.furthest > 0 && entry.sequence > k.furthest {
 			out.lost(entry.sequence - k.furthest)
 		}
-		r.position, r.text, r.at = entry.sequence+1, entry.text, t.readAt
+		r = record{position: entry.sequence + 1, at: t.readAt, text: entry.text, fromProgram: entry.facility != 0}
 		k.furthest = max(k.furthest, r.position)
 		// No program can read the very clock that dates records, so that dates only the backlog.
 		if logged := booted.Add(entry.sinceBoot); !t.live && logged.Before(r.at) {
@@ -56,6 +56,8 @@ func kernelClock() time.Duration {
 }
 
 type kernelRecord struct {
+	// facility is 0 for the kernel's own records. It lets no program use that.
+	facility  int64
 	sequence  int64
 	sinceBoot time.Duration
 	text      []byte
@@ -76,7 +78,7 @@ func parseKernelRecord(line []byte) (kernelRecord, bool) {
 			return kernelRecord{}, false
 		}
 	}
-	return kernelRecord{numbers[1], time.Duration(numbers[2]) * time.Microsecond, bytes.TrimSpace(text)}, true
+	return kernelRecord{numbers[0] >> 3, numbers[1], time.Duration(numbers[2]) * time.Microsecond, bytes.TrimSpace(text)}, true
 }
 
 // parseCount reads up to 15 digits. That many microseconds are 31 years, and fit a [time.Duration].

@@ -89,6 +89,8 @@ func (m *matcher) sawWord(p *pattern, set, all uint8) {
 func (m *matcher) selects(r *record) bool {
 	s := &m.selection
 	switch {
+	case s.KernelOnly && r.fromProgram:
+		return false
 	case s.Unit != "" && s.Unit != string(r.unit) && s.Unit != string(r.aboutUnit):
 		return false
 	case s.Identifier != "":

@@ -107,6 +107,12 @@ func TestLookbackDelayAndSuffix(t *testing.T) {
 	equal(t, nil, delayed.now().lines())
 }
 
+func TestALineExcusesOnlyTheNextMatch(t *testing.T) {
+	got, err := feed([]probe.Log{{Pattern: "Started", UnlessAfter: "Stopping"}}, []string{"Started 1", "Stopping", "other", "Started 2", "Started 3"})
+	must(t, err)
+	equal(t, []string{"Started 1", "Started 3"}, got[0].lines())
+}
+
 func TestRequiredWords(t *testing.T) {
 	for pattern, want := range map[string][][]string{
 		`NVRM: Xid .*: (48|79),`:     {{"NVRM: Xid "}},

@@ -1,9 +1,15 @@
 package prober
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
+	"path/filepath"
+	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 	"unicode/utf8"
@@ -36,6 +42,7 @@ type Watch struct {
 type Stream struct {
 	host   Host
 	source probe.Source
+	disks  disks
 	// read passes on the log's backlog and then each new record, until it fails or
 	// ctx ends. It remembers, from one call to the next, what must not be counted twice.
 	read func(ctx context.Context, out *dispatcher) error
@@ -43,7 +50,7 @@ type Stream struct {
 
 // NewStream returns a Stream that has not opened its log yet.
 func NewStream(host Host, source probe.Source) *Stream {
-	s := &Stream{host: host, source: source}
+	s := &Stream{host: host, source: source, disks: disks{host: host}}
 	switch source.Kind {
 	case probe.KernelLog:
 		s.read = (&kernelReader{host: host}).read
@@ -71,6 +78,7 @@ func (s *Stream) Follow(ctx context.Context, watches []Watch) {
 		if ctx.Err() != nil {
 			return
 		}
+		err = s.withPathAdvice(err)
 		for _, w := range watches {
 			w.Listener.Unreadable(err)
 		}
@@ -84,12 +92,41 @@ func (s *Stream) Follow(ctx context.Context, watches []Watch) {
 	}
 }
 
+// withPathAdvice is for a monitor's logPath that the host does not have. It was
+// written for node-problem-detector's pod, which mounts /var/log where it likes.
+func (s *Stream) withPathAdvice(err error) error {
+	onHost := func(path string) bool {
+		path, err := s.host.locate(path)
+		return err == nil && exists(path)
+	}
+	imported := s.source.Format != nil || s.source.Kind == probe.Journal && s.source.Path != ""
+	if !imported || errors.Is(err, fs.ErrPermission) || onHost(s.source.Path) || !onHost("/var/log") {
+		return err
+	}
+	// The longest tail of the path that the host has, at its root or among its logs.
+	var likely string
+	for rest := s.source.Path[1:]; rest != "" && likely == ""; _, rest, _ = strings.Cut(rest, "/") {
+		for _, dir := range []string{"/", "/var/log/", "/run/log/"} {
+			if likely == "" && onHost(dir+rest) {
+				likely = dir + rest
+			}
+		}
+	}
+	likely = cmp.Or(likely, "/var/log/"+filepath.Base(s.source.Path))
+	if likely == s.source.Path {
+		return err
+	}
+	return fmt.Errorf("the host has no %s; if that logPath is a path in node-problem-detector's pod, give the host's, which is likely %s", s.source.Path, likely)
+}
+
 // A record is one entry of a log. Its bytes are valid only until the next is read.
 type record struct {
 	// position never falls, but records may share one.
 	position int64
 	at       time.Time
 	text     []byte
+	// fromProgram is set for a kernel record that is not the kernel's own.
+	fromProgram bool
 	// A journal's entry may come from one unit, and be systemd's word on another.
 	unit, aboutUnit, identifier []byte
 }
@@ -129,8 +166,23 @@ func (s *Stream) watch(m *matcher, w Watch) error {
 	if err != nil {
 		return err
 	}
+	var excused bool
+	if w.Log.UnlessAfter != "" {
+		excuse, err := regexp.Compile(w.Log.UnlessAfter)
+		if err != nil {
+			return err
+		}
+		m.addPattern(excuse, func(record) { excused = true })
+	}
+	if w.Log.HostDisks {
+		s.disks.survey() // a disk may be gone by the time that a line names it
+	}
 	var position int64
 	m.addPattern(re, func(r record) {
+		if excused || w.Log.HostDisks && s.disks.isForeign(r.text) {
+			excused = false
+			return
+		}
 		position = max(r.position, position+1)
 		line := string(r.text[:min(len(r.text), probe.MaxMessage+utf8.UTFMax)])
 		if w.Log.Suffix != "" {

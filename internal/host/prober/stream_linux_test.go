@@ -326,6 +326,43 @@ func TestTheKernelLog(t *testing.T) {
 	}
 }
 
+func TestWhatAKernelLogCheckMayLeaveOut(t *testing.T) {
+	host := hostWith(t, map[string]string{
+		"dev/kmsg":      "3,0,1,-;bad sda\n12,1,2,-;bad, says a program\n3,2,3,-;bad sdq\n" + fmt.Sprintf("3,3,%d,-;bad, lately\n", kernelClock().Microseconds()),
+		"sys/block/sdq": "->../devices/platform/host5/session2/block/sdq",
+	})
+	for _, c := range []struct {
+		log  probe.Log
+		want []string
+	}{
+		{probe.Log{Selection: probe.Selection{KernelOnly: true}}, []string{"bad sda", "bad sdq", "bad, lately"}},
+		{probe.Log{HostDisks: true}, []string{"bad sda", "bad, says a program", "bad, lately"}},
+		{probe.Log{Selection: probe.Selection{Delay: SinceBoot() / 2}}, []string{"bad, lately"}},
+	} {
+		c.log.Pattern = "bad"
+		follow(t, NewStream(host, probe.Source{Kind: probe.KernelLog}), c.log).awaitLines(c.want...)
+	}
+}
+
+func TestALogPathOfTheDetectorsPodGetsTheHostsInItsMessage(t *testing.T) {
+	host := hostWith(t, map[string]string{"var/log/kern.log": "", "var/log/app/out": "", "data/a.log": "", "run/log/journal/a": ""})
+	for path, want := range map[string]string{
+		"/log/kern.log":          "likely /var/log/kern.log",
+		"/host/var/log/kern.log": "likely /var/log/kern.log",
+		"/log/app/out":           "likely /var/log/app/out",
+		"/rootfs/data/a.log":     "likely /data/a.log",
+		"/log/later.log":         "likely /var/log/later.log",
+		"/log/journal":           "likely /run/log/journal",
+		"/var/log/later.log":     "no such file",
+	} {
+		source := probe.Source{Kind: probe.LogFile, Path: path, Format: &probe.Format{}}
+		if path == "/log/journal" {
+			source = probe.Source{Kind: probe.Journal, Path: path}
+		}
+		follow(t, NewStream(host, source), probe.Log{Pattern: "bad"}).awaitError(want)
+	}
+}
+
 func TestAHiddenKernelLogNamesTheAccessThatItNeeds(t *testing.T) {
 	for _, files := range []map[string]string{{"sys/a": ""}, {"dev/null": ""}} {
 		f := follow(t, NewStream(hostWith(t, files), probe.Source{Kind: probe.KernelLog}), probe.Log{Pattern: "bad"})

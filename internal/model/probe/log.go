@@ -13,6 +13,10 @@ type Log struct {
 	Source    Source    `json:"Source"`
 	Selection Selection `json:"Selection"`
 	Pattern   string    `json:"Pattern"`
+	// A line that matches UnlessAfter, if that is set, excuses the next that matches Pattern.
+	UnlessAfter string `json:"UnlessAfter,omitzero"`
+	// HostDisks passes over a line about a disk that is not the host's own, such as a pod's volume.
+	HostDisks bool `json:"HostDisks,omitzero"`
 	// Suffix is added to the line of each [Match].
 	Suffix string `json:"Suffix"`
 	// Count matches make the check fail. Unless Within is zero, only those so recent count.
@@ -67,13 +71,15 @@ type Selection struct {
 	// Unit and Identifier narrow a Journal.
 	Unit       string `json:"Unit"`
 	Identifier string `json:"Identifier"`
+	// KernelOnly leaves out what programs wrote to the KernelLog.
+	KernelOnly bool `json:"KernelOnly,omitzero"`
 	// Buffer, if it is not zero, asks for node-problem-detector's rules. That
-	// many lines are joined, and a match must end where the newest ends. Lines
-	// from more than Lookback before the start, or less than Delay after boot,
-	// are ignored.
+	// many lines are joined, a match must end where the newest ends, and lines
+	// from more than Lookback before the start are ignored.
 	Buffer   int           `json:"Buffer"`
 	Lookback time.Duration `json:"Lookback"`
-	Delay    time.Duration `json:"Delay"`
+	// Lines from less than Delay after boot are ignored.
+	Delay time.Duration `json:"Delay"`
 }
 
 // A Match is a log line that a check looks for, or a run of a plugin that found a problem.

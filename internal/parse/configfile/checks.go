@@ -36,8 +36,9 @@ func (l *loader) checks(doc *document) (lines map[string]config.Line) {
 		}
 	}
 	own := len(l.config.Checks)
+	monitors := map[string]bool{}
 	for _, file := range doc.NPDPlugins {
-		for _, c := range l.npdChecks(file) {
+		for _, c := range l.npdChecks(file, monitors) {
 			c.Name = unique(c.Name, lines)
 			_, c.ReadsLog = c.Probe.(probe.Log)
 			c.ProbeID, c.Repeat = importedProbeID(c.Probe), defaultRepeat(c.Until)

@@ -32,7 +32,7 @@ type document struct {
 	Publish      []scalar          `yaml:"publish" doc:"Facts, or globs, to publish as feature.node.kubernetes.io/<fact>."`
 	Rules        []ruleDoc         `yaml:"rules" doc:"Keys for some machines only. Rules apply in order, and the later wins."`
 	Checks       []checkDoc        `yaml:"checks" doc:"Health checks."`
-	NPDPlugins   []scalar          `yaml:"npdPlugins" doc:"node-problem-detector monitor files, to run as checks."`
+	NPDPlugins   []scalar          `yaml:"npdPlugins" doc:"node-problem-detector monitor files or globs, to run as checks."`
 }
 
 type keysDoc struct {

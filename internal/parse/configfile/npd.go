@@ -26,12 +26,29 @@ type npdCondition struct{ Type, Reason, Message string }
 // An npdRule has what the rules of every kind of monitor have.
 type npdRule struct{ Type, Condition, Reason string }
 
-func (l *loader) npdChecks(file scalar) []config.Check {
-	path := l.pathOf(file)
+// npdChecks returns the checks of the files that a path or a glob names. seen has the files that others named.
+func (l *loader) npdChecks(pattern scalar, seen map[string]bool) (checks []config.Check) {
+	for _, path := range l.glob(pattern, "npdPlugins") {
+		if !seen[filepath.Clean(path)] {
+			seen[filepath.Clean(path)] = true
+			checks = append(checks, l.monitorChecks(pattern, path)...)
+		}
+	}
+	return checks
+}
+
+func (l *loader) monitorChecks(file scalar, path string) []config.Check {
 	text, err := l.read(path)
 	if err != nil {
 		l.failf(file.line, "npdPlugins: %w", err)
 		l.checksMissing = true
+		return nil
+	}
+	var named struct{ Source, Plugin string }
+	_ = json.Unmarshal(text, &named) // a source that is not text counts as none
+	// node-problem-detector keeps the files of its statistics and exporters in the same directory.
+	if path != l.pathOf(file) && json.Valid(text) && named.Plugin == "" {
+		l.warnf(file.line, "npdPlugins: %s names no plugin, so it is not a monitor that can run as checks", path)
 		return nil
 	}
 	checks, errs := parseNPD(text)
@@ -39,8 +56,6 @@ func (l *loader) npdChecks(file scalar) []config.Check {
 		l.failf(file.line, "npdPlugins: %s: %w", path, err)
 		l.checksMissing = true
 	}
-	var named struct{ Source string }
-	_ = json.Unmarshal(text, &named) // a source that is not text counts as none
 	for i, c := range checks {
 		checks[i].Monitor = cmp.Or(named.Source, filepath.Base(path))
 		if advice := helperAdvice(c); advice != "" {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/probe"
@@ -21,7 +22,7 @@ func helperAdvice(c config.Check) string {
 	var fields, caveat string
 	switch program {
 	case "log-counter":
-		fields, caveat = logCounterCheck(flags)
+		fields = logCounterCheck(flags)
 	case "health-checker":
 		fields, caveat = healthCheckerCheck(flags)
 	default:
@@ -51,19 +52,22 @@ func helperFlags(args []string) map[string]string {
 	return flags
 }
 
-func logCounterCheck(flags map[string]string) (fields, caveat string) {
+func logCounterCheck(flags map[string]string) string {
 	quote := func(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
-	fields = fmt.Sprintf("pattern: %s, count: %s", quote(flags["pattern"]), cmp.Or(flags["count"], "1"))
+	fields := fmt.Sprintf("pattern: %s, count: %s", quote(flags["pattern"]), cmp.Or(flags["count"], "1"))
 	if lookback := flags["lookback"]; lookback != "" {
 		fields += ", within: " + lookback
 	}
-	if flags["revert-pattern"] != "" {
-		caveat = ", but subtracts nothing for --revert-pattern (the shipped runtime.yaml counts only unplanned restarts)"
+	if delay, _ := time.ParseDuration(flags["delay"]); delay > 0 {
+		fields += ", delay: " + flags["delay"]
+	}
+	if revert := flags["revert-pattern"]; revert != "" {
+		fields += ", unlessAfter: " + quote(revert)
 	}
 	if source := flags["journald-source"]; source != "kernel" {
-		return fmt.Sprintf("journal: {identifier: %s, %s}", quote(source), fields), caveat
+		return fmt.Sprintf("journal: {identifier: %s, %s}", quote(source), fields)
 	}
-	return "kernelLog: {" + fields + "}", caveat
+	return "kernelLog: {" + fields + "}"
 }
 
 func healthCheckerCheck(flags map[string]string) (fields, caveat string) {

@@ -80,6 +80,9 @@ func TestAHelperProgramsWarningHasACheckThatLoads(t *testing.T) {
 		`"/bin/log-counter", "args": ["--journald-source=pumpd", "--lookback", "20m", "--count=5", "--pattern=it's \\d+"]`: probe.Log{
 			Source: probe.Source{Kind: probe.Journal}, Selection: probe.Selection{Identifier: "pumpd"}, Pattern: `it's \d+`, Count: 5, Within: 20 * time.Minute,
 		},
+		`"log-counter", "args": ["--journald-source=kernel", "--pattern=a", "--delay=5m", "--revert-pattern=b"]`: probe.Log{
+			Source: probe.Source{Kind: probe.KernelLog}, Selection: probe.Selection{Delay: 5 * time.Minute}, Pattern: "a", UnlessAfter: "b", Count: 1,
+		},
 		`"log-counter", "args": ["--journald-source=kernel", "--pattern=a"]`: probe.Log{Source: probe.Source{Kind: probe.KernelLog}, Pattern: "a", Count: 1},
 		`"/bin/health-checker", "args": ["--component=kubelet"]`:             probe.HTTP{URL: "http://127.0.0.1:10248/healthz"},
 		`"/bin/health-checker", "args": ["--component=docker"]`:              probe.Exec{Command: []string{"docker", "ps"}, OnHost: true},
@@ -96,4 +99,19 @@ func TestAHelperProgramsWarningHasACheckThatLoads(t *testing.T) {
 		equal(t, want, advised.Probe)
 		equal(t, "PumpFine PumpStopped", advised.Condition+" "+advised.Reason)
 	}
+}
+
+func TestMonitorsMayBeNamedByAGlob(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, reason := range []string{"A", "B", "C"} {
+		write(t, reason+".json", `{"plugin": "kmsg", "rules": [{"type": "temporary", "reason": "`+reason+`", "pattern": "x"}]}`)
+	}
+	write(t, "stats.json", `{"cpu": {}}`)
+	c := mustLoad(t, header+"npdPlugins: [B.json, '*.json', '*.none']", config.Flags{Config: "m.yaml"})
+	var names []string
+	for _, check := range c.Checks {
+		names = append(names, check.Name+" of "+check.Monitor)
+	}
+	equal(t, []string{"b of B.json", "a of A.json", "c of C.json"}, names)
+	equal(t, []string{"m.yaml:2: npdPlugins: stats.json names no plugin, so it is not a monitor that can run as checks"}, c.Warnings)
 }

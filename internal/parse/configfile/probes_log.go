@@ -3,6 +3,7 @@ package configfile
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"regexp/syntax"
 
 	"github.com/muster/muster/internal/model/probe"
@@ -13,13 +14,17 @@ const maxLogCount = 10_000
 
 // patternDoc has the fields that every log probe has.
 type patternDoc struct {
-	Pattern scalar `yaml:"pattern" required:"true" doc:"A Go regular expression, which may match anywhere in a line."`
-	Count   scalar `yaml:"count" type:"integer" doc:"How many matching lines make the check fail. The default is 1."`
-	Within  scalar `yaml:"within" doc:"Count only lines this recent, so that the check recovers by itself."`
+	Pattern     scalar `yaml:"pattern" required:"true" doc:"A Go regular expression, which may match anywhere in a line."`
+	Count       scalar `yaml:"count" type:"integer" doc:"How many matching lines make the check fail. The default is 1."`
+	Within      scalar `yaml:"within" doc:"Count only lines this recent, so that the check recovers by itself."`
+	Delay       scalar `yaml:"delay" doc:"Ignore the lines of this long after boot."`
+	UnlessAfter scalar `yaml:"unlessAfter" doc:"A second pattern. A line that matches it excuses the next line that matches the first."`
 }
 
 type kernelLogDoc struct {
 	Self       scalar `yaml:",short"`
+	KernelOnly scalar `yaml:"kernelOnly" type:"boolean" doc:"true ignores what programs write to the kernel's log."`
+	HostDisks  scalar `yaml:"hostDisks" type:"boolean" doc:"true ignores lines about a disk that is not the host's own, such as a pod's iSCSI volume."`
 	patternDoc `yaml:",inline"`
 }
 
@@ -44,7 +49,9 @@ func (d probeDoc) log() (isLog, windowed bool) {
 }
 
 func (l *loader) kernelLog(d checkDoc) probe.Probe {
-	return l.logProbe(probe.Source{Kind: probe.KernelLog}, d.KernelLog.Self, d.KernelLog.patternDoc)
+	p := l.logProbe(probe.Source{Kind: probe.KernelLog}, d.KernelLog.Self, d.KernelLog.patternDoc)
+	p.Selection.KernelOnly, p.HostDisks = l.boolean(d.KernelLog.KernelOnly), l.boolean(d.KernelLog.HostDisks)
+	return p
 }
 
 func (l *loader) journal(d checkDoc) probe.Probe {
@@ -68,6 +75,10 @@ func (l *loader) logProbe(source probe.Source, self scalar, d patternDoc) probe.
 		l.failf(self.line, "%s needs a pattern", source.Kind)
 	} else if _, err := p.Compile(); err != nil {
 		l.failf(pattern.line, "pattern: %w", explainPattern(err))
+	}
+	p.Selection.Delay, p.UnlessAfter = l.duration(d.Delay, 0), d.UnlessAfter.value
+	if _, err := regexp.Compile(p.UnlessAfter); err != nil {
+		l.failf(d.UnlessAfter.line, "unlessAfter: %w", explainPattern(err))
 	}
 	if p.Count > maxLogCount {
 		l.failf(d.Count.line, "count is %d, and may be %d at most", p.Count, maxLogCount)

@@ -97,7 +97,7 @@ func BenchmarkLogLine(b *testing.B) {
 }
 
 // chatter returns a busy node's kernel log, in which nothing is wrong.
-func chatter(lines int) []byte {
+func chatter(prefix string, lines int) []byte {
 	formats := []string{
 		"cni0: port %d(veth%x) entered forwarding state",
 		"IPv6: ADDRCONF(NETDEV_CHANGE): cali%d%x: link becomes ready",
@@ -111,36 +111,62 @@ func chatter(lines int) []byte {
 	random := rand.New(rand.NewPCG(1, 1))
 	var text bytes.Buffer
 	for i := range lines {
-		fmt.Fprintf(&text, "Jan 31 12:00:00 node kernel: [%d.%06d] ", i/100, random.IntN(1e6))
+		fmt.Fprintf(&text, "%s[%d.%06d] ", prefix, i/100, random.IntN(1e6))
 		fmt.Fprintf(&text, formats[random.IntN(len(formats))]+"\n", random.IntN(1000), random.Uint32())
 	}
 	return text.Bytes()
 }
 
+// monitoringFaults is watchingFaults, with the patterns in a monitor of node-problem-detector's.
+func monitoringFaults(r *rig.Rig, name string) *rig.Machine {
+	config := "npdPlugins: [monitor.json]\nchecks:\n"
+	var conditions, rules []string
+	for i, fault := range faults {
+		config += fmt.Sprintf("  - {name: f%d, taint: 'f%[1]d:NoSchedule'}\n", i)
+		conditions = append(conditions, fmt.Sprintf(`{"type": "F%d", "reason": "Fine"}`, i))
+		rules = append(rules, fmt.Sprintf(`{"type": "permanent", "condition": "F%d", "reason": "F%[1]d", "pattern": %q}`, i, fault.pattern+".*"))
+	}
+	m := r.Machine(name, config)
+	m.Write("monitor.json", fmt.Sprintf(`{"plugin": "filelog", "logPath": "/var/log/kern.log", "lookback": "1h",
+		"pluginConfig": {"timestamp": "^.{15}", "timestampFormat": "Jan _2 15:04:05", "message": "kernel: \\[.*\\] (.*)"},
+		"conditions": [%s], "rules": [%s]}`, strings.Join(conditions, ","), strings.Join(rules, ",")))
+	m.Write(benchLog, "")
+	return m
+}
+
 func BenchmarkLogStorm(b *testing.B) {
-	m := watchingFaults(rig.Private(b), "stormed")
-	a := startReading(m)
-	next := watchNode(m.Node)
+	r := rig.Private(b)
+	checks, monitor := watchingFaults(r, "stormed"), monitoringFaults(r, "monitored")
+	a := startReading(checks)
+	startReading(monitor)
+	next := map[*rig.Machine]func(...string) time.Time{checks: watchNode(checks.Node), monitor: watchNode(monitor.Node)}
 	var patterns []string
 	for _, fault := range faults {
 		patterns = append(patterns, fault.pattern)
 	}
-	storm := string(chatter(1_000_000))
-	var ours, grep samples
+	prefix := time.Now().Format(time.Stamp) + " node kernel: "
+	storm := string(chatter(prefix, 1_000_000))
+	var ours, imported, grep samples
 	for i, fault := range faults[:5] {
 		// The storm comes all at once, as a rotation, and its last line shows that it has been read.
-		m.Write("storm", storm+fault.line+"\n")
+		text := storm + prefix + "[1.0] " + fault.line + "\n"
+		read := func(m *rig.Machine) time.Duration {
+			m.Write("storm", text)
+			m.Remove(benchLog)
+			began := time.Now()
+			rig.Must(b, os.Rename(m.Path("storm"), m.Path(benchLog)))
+			return next[m](taintOf(i)).Sub(began)
+		}
+		ours.add(read(checks))
+		imported.add(read(monitor))
 		began := time.Now()
-		count := rig.Run(b, "env", "LC_ALL=C", "grep", "-Ec", strings.Join(patterns, "|"), m.Path("storm"))
+		count := rig.Run(b, "env", "LC_ALL=C", "grep", "-Ec", strings.Join(patterns, "|"), checks.Path(benchLog))
 		grep.add(time.Since(began))
 		if count != "1\n" {
 			b.Fatalf("grep counts %q, want 1", count)
 		}
-		m.Remove(benchLog)
-		began = time.Now()
-		rig.Must(b, os.Rename(m.Path("storm"), m.Path(benchLog)))
-		ours.add(next(taintOf(i)).Sub(began))
 	}
 	compare("a million log lines, to grep -Ec", ours, grep, 0.5, 10)
+	compare("those through npdPlugins, to logFile", imported, ours, 0.5, 3)
 	report("peak resident in those storms", peakResident(a.Process), 32, "MiB", fmt.Sprint(len(faults), " patterns"))
 }

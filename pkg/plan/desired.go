@@ -3,6 +3,7 @@ package plan
 import (
 	"path"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
@@ -54,6 +55,8 @@ type Want struct {
 	Value string
 	// Reason and Message belong to a condition.
 	Reason, Message string
+	// Since, if it is set, is when a condition took this status. The default is when it is written.
+	Since time.Time
 	// Source is recorded with the key, so a new source costs a write.
 	Source string
 	// Why is shown to people and never stored.

@@ -112,6 +112,9 @@ func (k Key) setCondition(node *corev1.Node, want Want, now metav1.Time) {
 		Reason: want.Reason, Message: want.Message,
 		LastHeartbeatTime: now, LastTransitionTime: now,
 	}
+	if !want.Since.IsZero() {
+		c.LastTransitionTime = metav1.NewTime(want.Since).Rfc3339Copy()
+	}
 	list := &node.Status.Conditions
 	switch i := k.conditionIndex(node); {
 	case i >= 0:

@@ -221,7 +221,7 @@ checks: [{name: rebuild-failed, taint: "array:NoSchedule"}]`)
 	awaitWarnings(m, "array", warnings...)
 	log("rebuild began", "rebuild failed: md0")
 	m.Await(broken...)
-	warnings = append(warnings, "RebuildFailed: rebuild began\nrebuild failed: md0")
+	warnings = append(warnings, `RebuildFailed: Node condition ArrayBroken is now: True, reason: RebuildFailed, message: "rebuild began\nrebuild failed: md0"`)
 	awaitWarnings(m, "array", warnings...)
 	a.AwaitMetric(1, "problem_counter", `reason="SlowDisk"`)
 	a.AwaitMetric(1, "problem_counter", `reason="RebuildFailed"`)
@@ -257,4 +257,28 @@ checks:
 	m.Await("condition FilesystemsHealthy=True", "condition KernelStable=True", "no condition GPUHealthy")
 	appendLine(m, "/dev/kmsg", "2,0,100,-;EXT4-fs (sda1): Remounting filesystem read-only")
 	m.Await("condition FilesystemsHealthy=False", "taint example.com/filesystem:NoSchedule", "condition KernelStable=True")
+}
+
+func TestImportedConditionHasItsFirstLinesWordsAndTime(t *testing.T) {
+	m := rig.Shared(t).Machine("log-lookback", "npdPlugins: ['*.json']")
+	m.Write("pump.json", `{"plugin": "kmsg", "lookback": "100000h", "source": "pump",
+		"conditions": [{"type": "Dry", "reason": "Wet"}, {"type": "Hot", "reason": "Cool"}],
+		"rules": [
+			{"type": "permanent", "condition": "Dry", "reason": "Stopped", "pattern": "pump jammed"},
+			{"type": "permanent", "condition": "Dry", "reason": "Stopped", "pattern": "pump \\d stopped"},
+			{"type": "permanent", "condition": "Hot", "reason": "Warm", "pattern": "heat.*"},
+			{"type": "permanent", "condition": "Hot", "reason": "Burning", "pattern": "heat 9"}]}`)
+	// These are from the first seconds after boot.
+	m.Write("root/dev/kmsg", "3,0,1000000,-;pump 1 stopped\n3,1,2000000,-;pump 2 stopped\n3,2,3000000,-;pump jammed\n3,3,4000000,-;heat 9\n")
+	a := startDecided(m)
+	m.Await("condition Dry=True", "condition Hot=True")
+	dry, hot := m.Condition("Dry"), m.Condition("Hot")
+	equal(t, "the first line", dry.Message, "pump 1 stopped")
+	equal(t, "the later rule", hot.Reason, "Burning")
+	if apart := hot.LastTransitionTime.Sub(dry.LastTransitionTime.Time); apart != 3*time.Second {
+		t.Errorf("the conditions changed %v apart, and their lines are 3s apart", apart)
+	}
+	a.AwaitMetric(1, "problem_counter", `reason="Burning"`)
+	a.AwaitMetric(1, "problem_counter", `reason="Warm"`)
+	a.AwaitMetric(1, "problem_counter", `reason="Stopped"`)
 }

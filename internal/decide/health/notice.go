@@ -1,6 +1,8 @@
 package health
 
 import (
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/muster/muster/internal/model/check"
@@ -30,8 +32,8 @@ func (a *Assessment) notice(v *verdict) {
 		}
 		a.Notices = append(a.Notices, notice)
 	}
-	if v.Monitor != "" && !v.Event && v.state == check.Failing && !v.before.Failing {
-		post(v.message, 0)
+	if v.Monitor != "" && !v.Event && v.state == check.Failing && !v.before.Failing && !a.alreadyRaised(v) {
+		post(fmt.Sprintf("Node condition %s is now: True, reason: %s, message: %q", v.Condition, v.Reason, v.message), 0)
 	}
 	announced, newest := v.Announced, v.newestMatch().Position
 	if v.ReadsLog {
@@ -52,4 +54,15 @@ func (a *Assessment) notice(v *verdict) {
 			post(match.Line, match.Position)
 		}
 	}
+}
+
+// alreadyRaised reports whether another imported rule has given v's condition
+// v's reason. To node-problem-detector, v's match then changes nothing.
+func (a *Assessment) alreadyRaised(v *verdict) bool {
+	return slices.ContainsFunc(a.verdicts, func(other *verdict) bool {
+		if other == v || other.gone || other.Condition != v.Condition || other.Reason != v.Reason {
+			return false
+		}
+		return other.before.Failing || slices.ContainsFunc(a.Notices, func(n Notice) bool { return n.Check == other.Name })
+	})
 }

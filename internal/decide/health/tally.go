@@ -56,8 +56,14 @@ func (v vote) breaksTie(earlier vote, have string, there bool) bool {
 	case lifting: // only a gate with the taint's value can lift another writer's
 		return there && v.want.Value == have
 	case wantsOn: // node-problem-detector shows a condition's latest reason, and of one line the last rule's
-		mine, theirs := v.by.memory.Fault, earlier.by.memory.Fault
-		return v.by.Monitor != "" && v.by.latched && earlier.by.latched && !mine.Since.Before(theirs.Since)
+		if v.by.Monitor == "" || !v.by.latched || !earlier.by.latched {
+			return false
+		}
+		cameFirst := v.by.memory.Fault.Since.Before(earlier.by.memory.Fault.Since)
+		if v.by.Reason == earlier.by.Reason {
+			return cameFirst // the same reason again changes nothing
+		}
+		return !cameFirst
 	}
 	return false
 }

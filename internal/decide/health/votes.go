@@ -175,6 +175,9 @@ func (v *verdict) conditionVote() (weight, plan.Want) {
 		return unknown, plan.Want{Value: string(corev1.ConditionUnknown), Reason: reason, Message: v.message}
 	case check.Failing:
 		want := plan.Want{Value: bad, Reason: v.Reason, Message: v.message}
+		if v.Monitor != "" && v.ReadsLog {
+			want.Since = v.memory.Fault.Since // the line's own time, as node-problem-detector has it
+		}
 		if v.note.Waiting {
 			// The reason changes too, since a new message alone is not written at once.
 			want.Reason += "AwaitingBudget"

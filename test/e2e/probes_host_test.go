@@ -2,11 +2,15 @@ package e2e_test
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/test/rig"
 )
@@ -89,4 +93,39 @@ checks:
 	a.AwaitRise("muster_lease_renewals_total", `result="success"`)
 	a.AwaitRise("muster_check_matches_total", `check="storm"`)
 	equal(t, "failed heartbeats", a.Metric("muster_lease_renewals_total", `result="error"`), 0)
+}
+
+func TestACheckLeaksNeitherItsURLNorItsCommand(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/drop" {
+			panic(http.ErrAbortHandler)
+		}
+		http.Error(w, r.URL.String(), http.StatusNotFound)
+	}))
+	defer server.Close()
+	checks := fmt.Sprintf(`checks:
+  - {name: page, http: "http://a:SECRET@%[1]s/page?token=SECRET", interval: 30ms, condition: Page, taint: "page:NoSchedule", maxNodes: 100%%}
+  - {name: drop, http: "http://SECRET@%[1]s/drop?token=SECRET", interval: 30ms, condition: Drop}
+  - {name: exits, exec: [sh, -c, "exit 1", SECRET], interval: 30ms, condition: Exits}
+  - {name: absent, exec: [no-such-program, SECRET], interval: 30ms, condition: Absent}
+  - {name: smi, nvidiaSmi: {command: [no-such-program, SECRET]}, interval: 30ms, condition: Smi}`, server.Listener.Addr())
+	m := rig.Shared(t).Machine("discreet", checks)
+	m.Env = []string{"TOKEN=SECRET"}
+	a := m.Start()
+	m.Await("condition Page=False", "condition Drop=False", "condition Exits=False", "condition Absent=Unknown", "condition Smi=Unknown")
+	m.Configure(checks + "\n  - {name: broken, exec: curl -u SECRET localhost}")
+	m.AwaitEvents("ConfigInvalid", 1)
+
+	events, err := m.Client.CoreV1().Events("default").List(t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=" + m.Name})
+	rig.Must(t, err)
+	_, metrics := a.Get("/metrics")
+	for place, text := range map[string]string{
+		"the Node": fmt.Sprint(m.Get()), "an Event": fmt.Sprint(events), "the log": a.Log(), "a metric": metrics,
+		"the status": fmt.Sprint(m.Muster("status", "--address", a.Address, "-o", "json")),
+		"the report": fmt.Sprint(m.Muster("why", m.Name, "-o", "json")),
+	} {
+		if strings.Contains(text, "SECRET") || !strings.Contains(text, "page") {
+			t.Errorf("%s has the secret, or lacks the check:\n%s", place, text)
+		}
+	}
 }

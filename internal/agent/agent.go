@@ -69,6 +69,7 @@ type Agent struct {
 	registrar  *register.Registrar
 	checks     *schedule.Runner
 	slots      *budget.Keeper
+	board      *budget.Board
 	reports    *report.Writer
 	events     *events
 	announcer  *announcer
@@ -106,7 +107,9 @@ func New(opts Options) (*Agent, error) {
 		nodes, heartbeats = a.client.Nodes(), a.client.Leases(corev1.NamespaceNodeLease)
 		leases, eventSink = a.client.Leases(opts.Namespace), a.client.Events()
 	}
-	a.slots = budget.NewKeeper(leases, a.client, budget.Holder{Node: opts.Name, Instance: a.snapshot.Load().Config.Instance}, a.wake)
+	holder := budget.Holder{Node: opts.Name, Instance: a.snapshot.Load().Config.Instance}
+	fleet := report.Fleet{Client: a.client, Namespace: opts.Namespace, Instance: holder.Instance}
+	a.slots, a.board = budget.NewKeeper(leases, fleet, holder, a.wake), budget.NewBoard(leases, fleet, holder, a.wake)
 	a.reports = report.NewWriter(leases)
 	a.events = newEvents(eventSink, opts.Name, opts.Log)
 	a.announcer = &announcer{log: opts.Log, events: a.events, node: opts.Name}
@@ -148,6 +151,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	} else {
 		workers.Go(func() { a.events.deliver(ctx) })
 		workers.Go(func() { a.slots.Run(ctx) })
+		workers.Go(func() { a.board.Run(ctx) })
 		workers.Go(func() { a.reports.Run(ctx) })
 	}
 	if a.credential != nil && !a.opts.DryRun {

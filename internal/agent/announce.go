@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster/muster/internal/agent/sources"
 	"github.com/muster/muster/internal/decide/health"
+	"github.com/muster/muster/internal/decide/rollout"
 	"github.com/muster/muster/internal/decide/rules"
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/config"
@@ -224,11 +225,18 @@ func statementsOf(d *rules.Decision) map[statement]bool {
 			all[statement{normal, "Silenced", "Check " + c.Name + " is silenced " + c.Silence.String(), "The silence of check " + c.Name + " has ended"}] = true
 		}
 	}
-	if d.Rollout.Halting {
-		all[statement{warning, "RolloutHalting", "Not Ready since a change, so this Node keeps its rollout slot", "Ready again after a change"}] = true
-	}
-	if len(d.Rollout.Waiting) > 0 {
-		all[statement{message: "Waiting for a rollout slot"}] = true // which a whole fleet does at once, so it is no Event
+	for i, line := range d.Rollout.Lines() {
+		s := statement{message: "Rollout: " + line}
+		switch first := i == 0; {
+		case first && d.Rollout.Halting:
+			s.kind, s.reason, s.ending = warning, "RolloutHalting", "This Node no longer halts the rollout"
+		// A whole fleet waits for its turn at once, which is no news.
+		case first && d.Rollout.For == rollout.Approval:
+			s.kind, s.reason = warning, "RolloutAwaitingApproval"
+		case first && d.Rollout.For == rollout.Access:
+			s.kind, s.reason = warning, "RolloutBlocked"
+		}
+		all[s] = true
 	}
 	return all
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/muster/muster/internal/decide/health"
+	"github.com/muster/muster/internal/decide/rollout"
 	"github.com/muster/muster/internal/decide/rules"
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/config"
@@ -47,9 +48,11 @@ var (
 	silenceLeft   = describe("check_silence_remaining_seconds", "Time until a check's silence ends. There is no series without one.", "check")
 
 	taintsWaiting   = describe("budget_taints_waiting", "Taints of checks and rules that a full budget keeps off.", "budget")
-	rolloutWaiting  = describe("rollout_waiting", "Changes that are held until this Node has a rollout slot.")
+	rolloutWaiting  = describe("rollout_waiting", "Changes that are held until an edit lands on this Node.")
+	rolloutWaitsFor = describe("rollout_waits_for", "1 for what an edit waits for on this Node: turn, trial, approval, halted, resume or access.", "reason")
+	checkOnTrial    = describe("check_on_trial", "1 while a check's keys are held because its edit has not landed.", "check")
 	rolloutSlot     = describe("rollout_slot_held", "1 while this Node holds a rollout slot.")
-	rolloutHalting  = describe("rollout_halting", "1 while it keeps that slot past the soak, because it is not Ready.")
+	rolloutHalting  = describe("rollout_halting", "1 while this Node halts an edit, because it is not Ready or fails a check since taking it.")
 	pauseLeft       = describe("pause_remaining_seconds", "Time until a pause ends: 0 if there is none, and +Inf if it has no end.")
 	ordersMalformed = describe("annotations_malformed", "Pause, silence and clear annotations that are ignored because they cannot be read.")
 	configWarnings  = describe("config_warnings", "Warnings about the config in use.")
@@ -139,6 +142,9 @@ func (s scrape) keys(p *plan.Plan) {
 
 func (s scrape) limits(d rules.Decision) {
 	s.gauge(rolloutWaiting, float64(len(d.Rollout.Waiting)))
+	for _, reason := range []rollout.Reason{rollout.ItsTurn, rollout.Trial, rollout.Approval, rollout.Halted, rollout.Resume, rollout.Access} {
+		s.flag(rolloutWaitsFor, d.Rollout.For == reason, string(reason))
+	}
 	s.flag(rolloutSlot, d.Rollout.Slot != "")
 	s.flag(rolloutHalting, d.Rollout.Halting)
 	s.gauge(pauseLeft, remaining(d.Orders.Pause))
@@ -172,6 +178,7 @@ func (s scrape) check(c config.Check, status health.Status, result check.Result)
 	}
 	s.gauge(checkDuration, result.Duration.Seconds(), c.Name)
 	s.counter(checkTransitions, int64(result.Transitions), c.Name)
+	s.flag(checkOnTrial, status.Trial, c.Name)
 	s.flag(checkFlapping, status.Flapping, c.Name)
 	if status.Gate != "" {
 		s.flag(gateClosed, status.Gate == plan.GateClosed, c.Name)

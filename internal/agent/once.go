@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,17 +14,29 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/muster/muster/internal/agent/sources"
+	"github.com/muster/muster/internal/decide/rollout"
 	"github.com/muster/muster/internal/decide/rules"
+	"github.com/muster/muster/internal/model/turns"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/pkg/plan"
 	"github.com/muster/muster/pkg/reconcile"
 	"github.com/muster/muster/pkg/register"
 )
 
-// maxRounds allows for a rollout slot, then a budget's, and then freeing the old ones.
-const maxRounds = 4
+const (
+	// maxRounds allows for each claim of a turn, then a budget's slots, and then freeing the old ones.
+	maxRounds = 16
+	// soakEvery is how often a single run looks at the Node during its soak.
+	soakEvery = 5 * time.Second
+)
+
+// ErrHeld means that a single run has left an edit waiting or halted.
+var ErrHeld = errors.New("the rollout is not done")
 
 // Once runs each probe once and makes the Node right. It fails if a key was
 // refused or a source is malformed, although the rest has landed.
+//
+// It takes a turn only if one is free, and then stays through its soak.
 func (a *Agent) Once(ctx context.Context) error {
 	ctx, stop := context.WithCancel(klog.NewContext(ctx, a.opts.Log))
 	var workers sync.WaitGroup
@@ -33,37 +46,65 @@ func (a *Agent) Once(ctx context.Context) error {
 		workers.Go(func() { a.events.deliver(ctx) })
 	}
 	a.announcer.sources(&sources.Snapshot{}, a.snapshot.Load())
+	writer := a.writer()
+	pass, slotErr := a.settle(ctx, writer)
+	for pass.Err == nil && !a.rollout().SoaksUntil.IsZero() {
+		if !sleep.For(ctx, min(soakEvery, time.Until(a.rollout().SoaksUntil))) {
+			return ctx.Err()
+		}
+		pass, slotErr = a.settle(ctx, writer)
+	}
+	if pass.Err != nil {
+		return a.credential.Explain(pass.Err)
+	}
+
+	errs := []error{a.snapshot.Load().Invalid(), slotErr, pass.Refused(), a.leaveQueue(ctx)}
+	if a.credential != nil && !a.opts.DryRun {
+		errs = append(errs, a.credential.Renew(ctx, a.client))
+	}
+	if err, status := errors.Join(errs...), a.rollout(); err != nil || a.opts.DryRun || !status.Waits() && !status.Halting {
+		return err
+	}
+	return ErrHeld
+}
+
+func (a *Agent) rollout() rollout.Status { return a.outcome.Load().decision.Rollout }
+
+// settle runs each probe once, and then writes and asks for Leases until neither changes anything.
+func (a *Agent) settle(ctx context.Context, writer *reconcile.Reconciler) (pass reconcile.Pass, slotErr error) {
 	if len(a.snapshot.Load().Config.Checks) > 0 {
 		node, err := a.readNode(ctx)
 		if err != nil {
-			return err
+			return reconcile.Pass{Err: err}, nil
 		}
 		a.probeOnce(ctx, node)
 	}
-
-	var (
-		writer  = a.writer()
-		pass    reconcile.Pass
-		slotErr error
-	)
 	for range maxRounds {
 		if pass = writer.Once(ctx); pass.Err != nil {
-			return a.credential.Explain(pass.Err)
+			return pass, nil
 		}
-		before := a.slots.Grants()
+		grants, view := a.slots.Grants(), a.board.View()
 		slotErr = a.slots.Sync(ctx)
-		if slices.Equal(before, a.slots.Grants()) {
+		_ = a.board.Sync(ctx) // the view has the error, and the rollout's status says what it means
+		if slices.Equal(grants, a.slots.Grants()) && view.SaysTheSame(a.board.View()) {
 			break
 		}
 	}
 	if apierrors.IsForbidden(slotErr) && len(a.slots.Grants()) == 0 {
 		slotErr = nil // it needs no slot, and a kubelet's credentials may not look for old ones
 	}
-	errs := []error{a.snapshot.Load().Invalid(), slotErr, pass.Refused()}
-	if a.credential != nil && !a.opts.DryRun {
-		errs = append(errs, a.credential.Renew(ctx, a.client))
+	return pass, slotErr
+}
+
+// leaveQueue frees what was taken for a turn that did not start.
+func (a *Agent) leaveQueue(ctx context.Context) error {
+	want := a.outcome.Load().decision.Turns
+	queued := func(c turns.Claim) bool { return c.Raced && c.Role != turns.Stop }
+	if a.opts.DryRun || a.board.View().Refused || !slices.ContainsFunc(want.Hold, queued) {
+		return nil
 	}
-	return errors.Join(errs...)
+	a.board.Want(turns.Want{Node: want.Node, Hold: slices.DeleteFunc(slices.Clone(want.Hold), queued)})
+	return a.board.Sync(ctx)
 }
 
 // Plan runs each probe once and returns what a pass would do, and the Node that

@@ -17,6 +17,7 @@ import (
 	"github.com/muster/muster/internal/model/caps"
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/model/turns"
 	"github.com/muster/muster/pkg/plan"
 	"github.com/muster/muster/pkg/reconcile"
 )
@@ -145,11 +146,15 @@ func (a *Agent) passOnNeeds(pass reconcile.Pass, decision *rules.Decision) {
 	case a.opts.DryRun:
 	case errors.Is(pass.Err, reconcile.ErrNoNode):
 		a.slots.Need(caps.Needs{})
+		a.board.Want(turns.Want{})
 	case decision != nil && pass.Node != nil && pass.Node.UID == decision.Needs.Node:
 		needs := decision.Needs
 		// A write that failed may have landed, and put on a taint that needs its slot.
 		needs.KeepOthers = needs.KeepOthers || pass.Err != nil
 		a.slots.Need(needs)
+		if pass.Err == nil { // the claims go by the memo, so they wait until the Node has it
+			a.board.Want(decision.Turns)
+		}
 	}
 }
 
@@ -174,5 +179,5 @@ func (a *Agent) reportOn(o *outcome, snapshot *sources.Snapshot) report.Subject 
 		}
 		r.Keys = append(r.Keys, o.Plan.Skipped[:min(len(o.Plan.Skipped), report.MaxKeys)]...)
 	}
-	return report.Subject{Node: o.Node, Config: snapshot.Config, Facts: snapshot.Facts, Report: r}
+	return report.Subject{Node: o.Node, Config: snapshot.Config, Facts: snapshot.Facts, Report: r, Limits: o.decision.Limits}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/muster/muster/internal/agent/sources"
 	"github.com/muster/muster/internal/decide/health"
+	"github.com/muster/muster/internal/decide/rollout"
 	"github.com/muster/muster/internal/decide/rules"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/model/orders"
@@ -43,10 +44,10 @@ type Status struct {
 
 	InventoryHash string `json:"inventoryHash,omitempty"`
 	// Warnings are about the config, and about annotations that are ignored.
-	Warnings []string            `json:"warnings,omitempty"`
-	DryRun   bool                `json:"dryRun,omitempty"`
-	Pause    *orders.Order       `json:"pause,omitempty"`
-	Rollout  rules.RolloutStatus `json:"rollout,omitzero"`
+	Warnings []string       `json:"warnings,omitempty"`
+	DryRun   bool           `json:"dryRun,omitempty"`
+	Pause    *orders.Order  `json:"pause,omitempty"`
+	Rollout  rollout.Status `json:"rollout,omitzero"`
 }
 
 // SourceStatus is how reading one source went.

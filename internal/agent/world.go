@@ -25,9 +25,9 @@ func (a *Agent) world(snapshot *sources.Snapshot, node *corev1.Node) rules.World
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, plan.MemoAnnotation(snapshot.Config.Instance), last.decision.Desired.Memo)
 	}
 	return rules.World{
-		Last:   a.outcome.Load().seen,
-		Config: snapshot.Config, Version: a.opts.Version, Now: time.Now(), Facts: snapshot.Facts,
-		Results: a.checks.Results(), Node: node, Grants: a.slots.Grants(), Unlimited: a.opts.DryRun,
+		Config: snapshot.Config, Version: a.opts.Version, Install: a.opts.Namespace, Now: time.Now(), Facts: snapshot.Facts,
+		Results: a.checks.Results(), Node: node, Last: a.outcome.Load().seen,
+		Grants: a.slots.Grants(), Turns: a.board.View(), Unlimited: a.opts.DryRun,
 	}
 }
 

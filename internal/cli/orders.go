@@ -126,10 +126,17 @@ func (f *orderFlags) pickForOrder(cmd *cobra.Command, names []string) (picked, e
 	if f.duration < 0 {
 		return picked{}, errors.New("--for cannot be negative")
 	}
-	if utf8.RuneCountInString(f.reason) > maxReason {
-		return picked{}, fmt.Errorf("--reason has more than %d characters", maxReason)
+	if err := f.checkReason(); err != nil {
+		return picked{}, err
 	}
 	return f.pick(cmd, names)
+}
+
+func (f *orderFlags) checkReason() error {
+	if utf8.RuneCountInString(f.reason) > maxReason {
+		return fmt.Errorf("--reason has more than %d characters", maxReason)
+	}
+	return nil
 }
 
 func (f *orderFlags) order(cmd *cobra.Command, p picked) orders.Order {
@@ -164,6 +171,9 @@ func (f *orderFlags) give(cmd *cobra.Command, names []string, c fleet.Command) e
 		*c.Order = f.order(cmd, p)
 	}
 	results := f.writer(cmd, p).Give(cmd.Context(), p.nodes, c)
+	if f.all && c.Done == fleet.Paused {
+		warn(cmd, "this covers today's Nodes only; `muster rollout pause` also stops turns on those that join later")
+	}
 	if c.Order != nil {
 		f.warnOfSilent(cmd, p, reports)
 	}

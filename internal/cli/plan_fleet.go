@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -32,7 +33,7 @@ func (f *previewFlags) bind(cmd *cobra.Command) {
 	cmd.ValidArgsFunction = nil
 	cmd.Flags().BoolVar(&f.all, "all", false, "preview every Node from its agent's report")
 	cmd.Flags().StringVar(&f.snapshot, "snapshot", "", "preview the Nodes in a `file` from muster snapshot, with no cluster")
-	cmd.Flags().Var(&f.maxChanged, "max-changed", "in a preview, exit 2 only if more Nodes than this would change")
+	cmd.Flags().Var(&f.maxChanged, "max-changed", "in a preview, exit 2 only if more Nodes than this may be harmed")
 	f.bindNamespace(cmd)
 }
 
@@ -64,11 +65,21 @@ func (t *threshold) Set(text string) (err error) {
 	return nil
 }
 
-func (t *threshold) exceeded(r *preview.Result) bool {
+// excess says why a preview is over the threshold, or returns "".
+func (t *threshold) excess(r *preview.Result) string {
+	counted, allowed := len(r.AtRisk)+len(r.Unreported), t.value
 	if t.percent {
-		return float64(len(r.Changed))*100 > t.value*float64(r.Previewed)
+		allowed = t.value * float64(r.Previewed+len(r.Unreported)) / 100
 	}
-	return float64(len(r.Changed)) > t.value
+	switch {
+	case len(r.Evicting) > 0:
+		return "a NoExecute taint that no budget caps may reach " + someNames(r.Evicting)
+	case time.Since(r.Taken) > preview.OldAfter:
+		return "the snapshot is " + age(r.Taken) + " old, and may be a week at most"
+	case float64(counted) > allowed:
+		return countNodes(counted) + " may be harmed, or have no fresh report"
+	}
+	return ""
 }
 
 func (f *previewFlags) run(cmd *cobra.Command, node *nodeFlags, asJSON bool) error {
@@ -96,7 +107,7 @@ func (f *previewFlags) run(cmd *cobra.Command, node *nodeFlags, asJSON bool) err
 	case asJSON:
 		err = printJSON(cmd, result)
 	default:
-		err = printPreview(cmd, result, c.Rollout)
+		err = printPreview(cmd, result)
 	}
 	if len(result.Refusing) > 0 {
 		v.fail(fmt.Errorf("the agents on %s would refuse this config", someNames(result.Refusing)))
@@ -104,10 +115,24 @@ func (f *previewFlags) run(cmd *cobra.Command, node *nodeFlags, asJSON bool) err
 	if len(v.Errors) > 0 {
 		return errors.Join(err, errors.New(strings.Join(v.Errors, "\n")))
 	}
-	if err == nil && f.maxChanged.exceeded(result) {
+	if err != nil {
+		return err
+	}
+	return f.verdict(cmd, result)
+}
+
+func (f *previewFlags) verdict(cmd *cobra.Command, r *preview.Result) error {
+	if !cmd.Flags().Changed("max-changed") {
+		if len(r.Changed)+len(r.InTurn)+len(r.OnApproval) > 0 {
+			return errNo
+		}
+		return nil
+	}
+	if excess := f.maxChanged.excess(r); excess != "" {
+		printLines(cmd.ErrOrStderr(), "", fmt.Sprintf("Over --max-changed %s: %s.", &f.maxChanged, excess))
 		return errNo
 	}
-	return err
+	return nil
 }
 
 func (f *previewFlags) checkFlags(cmd *cobra.Command) (err error) {
@@ -134,35 +159,63 @@ func (f *previewFlags) preview(cmd *cobra.Command, proposal preview.Proposal) (r
 	return result, err
 }
 
-func printPreview(cmd *cobra.Command, r *preview.Result, rollout *config.Rollout) error {
+func printGroups(cmd *cobra.Command, groups []preview.Group) error {
 	rows := [][]cell{cells("NODES", "SUCH AS", "CHANGE")}
-	for _, g := range r.Groups {
+	for _, g := range groups {
 		rows = append(rows, cells(strconv.Itoa(len(g.Nodes)), strings.Join(g.Nodes[:min(len(g.Nodes), 3)], ","), describeGroup(g)))
 	}
+	return printTable(cmd, rows)
+}
+
+func printPreview(cmd *cobra.Command, r *preview.Result) error {
+	out := cmd.OutOrStdout()
 	if len(r.Groups) > 0 {
-		if err := printTable(cmd, append(rows, nil)); err != nil {
+		if err := printGroups(cmd, r.Groups); err != nil {
 			return err
 		}
+		fmt.Fprintln(out)
 	}
-	say := func(names []string, format string) {
+	if len(r.Changed) == 0 && len(r.Uncertain)+len(r.Unreported) > 0 {
+		fmt.Fprintln(out, "No change is known of, but there may be some.")
+	} else {
+		fmt.Fprintf(out, "%d of %s would change.\n", len(r.Changed), countNodes(r.Previewed))
+	}
+	say := func(label string, names []string) {
 		if len(names) > 0 {
-			printLines(cmd.OutOrStdout(), "", fmt.Sprintf(format, countNodes(len(names)), someNames(names)))
+			printLines(out, "", fmt.Sprintf("%s: %s (%s).", label, countNodes(len(names)), someNames(names)))
 		}
 	}
-	switch summary := fmt.Sprintf("%d of %s would change", len(r.Changed), countNodes(r.Previewed)); {
-	case len(r.Changed) == 0 && len(r.Uncertain)+len(r.Unreported) > 0:
-		fmt.Fprintln(cmd.OutOrStdout(), "No change is known of, but there may be some.")
-	case len(r.Changed) == 0:
-		fmt.Fprintln(cmd.OutOrStdout(), summary+".")
-	case rollout == nil:
-		fmt.Fprintln(cmd.OutOrStdout(), summary+", all at once: the config has no rollout.")
-	default:
-		fmt.Fprintf(cmd.OutOrStdout(), "%s. The rollout lets harm reach %s at a time.\n", summary, rollout.Cap())
+	say("Only on `muster rollout approve`", r.OnApproval)
+	say("In turn", r.InTurn)
+	say("At once if the checks on trial pass, else in turn", r.OnTrial)
+	say("At once", r.AtOnce)
+	say("Paused, so changing only on resume", r.Paused)
+	say("Cannot tell for some keys", r.Uncertain)
+	say("Cannot tell at all, with no fresh report", r.Unreported)
+	if len(r.Groups) > 0 {
+		printCaps(cmd, r.Caps)
 	}
-	say(r.Paused, "Paused, so changing only on resume: %s (%s).")
-	say(r.Uncertain, "Cannot tell for some keys: %s (%s).")
-	say(r.Unreported, "Cannot tell at all, with no fresh report: %s (%s).")
 	return nil
+}
+
+// printCaps gives budgets that come to the same one line.
+func printCaps(cmd *cobra.Command, all []preview.Cap) {
+	var amounts []string
+	names := map[string][]string{}
+	for _, c := range all {
+		amount := fmt.Sprintf("%d of %s (%s)", c.Allows, countNodes(c.Of), c.Cap())
+		if c.Name == config.RolloutBudget {
+			printLines(cmd.OutOrStdout(), "", "Turns at a time: "+amount+".")
+			continue
+		}
+		if names[amount] == nil {
+			amounts = append(amounts, amount)
+		}
+		names[amount] = append(names[amount], c.Name)
+	}
+	for _, amount := range amounts {
+		printLines(cmd.OutOrStdout(), "", fmt.Sprintf("Cap on %s: %s.", strings.Join(names[amount], ", "), amount))
+	}
 }
 
 func describeGroup(g preview.Group) string {
@@ -174,6 +227,8 @@ func describeGroup(g preview.Group) string {
 		return fmt.Sprintf("? %s  %s  cannot tell  %s", g.Kind, g.Name, g.Why)
 	case preview.Orphaned:
 		return fmt.Sprintf("! %s  %s  orphaned  %s", g.Kind, g.Name, g.Why)
+	case preview.Loosened:
+		return fmt.Sprintf("~ %s  %s  loosened", g.Kind, g.Name)
 	case plan.Claim:
 		g.Why = "taken over; " + g.Why
 	}

@@ -54,7 +54,7 @@ Exit status: 0 done, 1 error, 2 the answer is no.`,
 		}
 	}
 	group("On a node:", newRun(), newPlan(), newValidate(), newFacts(), newStatus(), newWait())
-	group("Across a fleet:", newNodes(), newOutliers(), newSnapshot(), newFit(), newTaint(), newLabel(), newCleanup(), newDoctor())
+	group("Across a fleet:", newNodes(), newOutliers(), newRollout(), newSnapshot(), newFit(), newTaint(), newLabel(), newCleanup(), newDoctor())
 	group("On call:", newWhy(), newPause(), newResume(), newSilence(), newClear())
 	group("Repairs:", newHistory(), newOut(), newReturn())
 	group("Hosts outside the cluster:", hostCommands()...)

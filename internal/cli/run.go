@@ -107,7 +107,10 @@ func (f *runFlags) run(cmd *cobra.Command) error {
 		return err
 	}
 	if f.once {
-		return a.Once(ctx)
+		if err = a.Once(ctx); errors.Is(err, agent.ErrHeld) {
+			return errNo // the log says what it waits for
+		}
+		return err
 	}
 	return a.Daemon(ctx, f.listen, reload)
 }

@@ -70,7 +70,9 @@ func overviewRows(s agent.Status) (rows [][]cell) {
 	if s.Pause != nil {
 		add("Paused", s.Pause.String(), yellow)
 	}
-	add("Rollout", s.Rollout.String(), yellow)
+	for _, line := range s.Rollout.Lines() {
+		add("Rollout", line, yellow)
+	}
 	if !s.LastSuccess.IsZero() {
 		add("Reconciled", s.LastSuccess.Format(time.RFC3339), plain)
 	}

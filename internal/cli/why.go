@@ -72,7 +72,7 @@ func printExplanation(out io.Writer, e fleet.Explanation) {
 		field("Agent", strings.TrimSpace(fmt.Sprintf("%s %s, config %s, reported %s ago", a.Instance, a.Version, a.ConfigHash, age(a.Reported))))
 		field("Error", a.Error)
 		field("Config", a.ConfigError)
-		field("Rollout", a.Rollout.String())
+		field("Rollout", strings.Join(a.Rollout.Lines(), "\n"))
 	}
 	if e.Pause != nil {
 		field("Paused", e.Pause.String()+"\nno key changes until then, or `muster resume "+e.Node+"`")

@@ -55,7 +55,9 @@ spec:
           annotations:
             summary: The budget of check {{ $labels.check }} keeps its taint off {{ $value }} failing Nodes.
         - alert: MusterCheckFailing
-          expr: muster_check_state{state="failing"} == 1 unless ignoring (state) muster_check_silence_remaining_seconds unless on (node) muster:out
+          expr: >-
+            muster_check_state{state="failing"} == 1 unless ignoring (state) muster_check_on_trial == 1
+            unless ignoring (state) muster_check_silence_remaining_seconds unless on (node) muster:out
           for: 15m
           labels: {severity: warning}
           annotations:
@@ -81,13 +83,25 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: Gate {{ $labels.check }} keeps pods off {{ $labels.node }}. Run `muster why {{ $labels.node }}`.
-        # This goes by the Nodes that wait, since those that hold the slots may be down.
-        - alert: MusterRolloutStalled
-          expr: count(muster_rollout_waiting > 0) >= count(muster_rollout_waiting offset 20m > 0)
+        # The Nodes that wait speak too, since the one that halts an edit may be down.
+        - alert: MusterRolloutHalted
+          expr: count(muster_rollout_halting == 1 or muster_rollout_waits_for{reason="halted"} == 1)
+          for: 2m
+          labels: {severity: critical}
+          annotations:
+            summary: An edit has halted. Run `muster rollout status`.
+        - alert: MusterRolloutNeedsAPerson
+          expr: count by (reason) (muster_rollout_waits_for{reason=~"approval|access"} == 1 unless on (node) muster:out)
           for: 10m
           labels: {severity: warning}
           annotations:
-            summary: '{{ $value }} Nodes wait for a rollout that does not advance. `muster nodes` shows who holds its slots.'
+            summary: An edit waits for {{ $labels.reason }} on {{ $value }} Nodes. Run `muster rollout status`.
+        - alert: MusterRolloutStalled
+          expr: count(muster_rollout_waits_for == 1) >= count(muster_rollout_waits_for offset 20m == 1)
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: '{{ $value }} Nodes wait for a rollout that does not advance. Run `muster rollout status`.'
         - alert: MusterPauseEndless
           expr: muster_pause_remaining_seconds > 86400 unless on (node) muster:out
           for: 1h

@@ -115,14 +115,13 @@ func TestBudgetPerLabelCountsEachValue(t *testing.T) {
 	tainted[1].Has("label zone=b")
 }
 
-func TestBudgetPercentageCountsAllNodes(t *testing.T) {
-	t.Parallel()
-	r := rig.Private(t)
-	for i := range 7 {
-		r.Node(fmt.Sprint("bystander-", i)).Create()
+func TestAPercentageIsOfTheNodesThatHaveTheCheckAndIsTenByDefault(t *testing.T) {
+	r := rig.Shared(t)
+	for i := range 4 {
+		r.Machine(fmt.Sprint("bystander-", i), `checks: [{name: share, file: ok, hosts: [none], taint: "sick:NoSchedule", maxNodes: 50%}]`).Start()
 	}
-	failTogether(r, "share", "maxNodes: 25%", "", "", "", "").await(2)
-	failTogether(r, "least", "maxNodes: 1%", "", "").await(1)
+	failTogether(r, "share", "maxNodes: 50%", "", "", "", "").await(2)
+	failTogether(r, "unsaid", "", "", "").await(1)
 }
 
 func TestCrashBetweenSlotAndTaintLeaksNothing(t *testing.T) {
@@ -171,13 +170,13 @@ func TestCrashBetweenSlotAndTaintLeaksNothing(t *testing.T) {
 	}
 }
 
-func TestHolderThatChangesPoolNeedsASlotThere(t *testing.T) {
+func TestATaintThatChangesPoolStaysAndIsCountedThere(t *testing.T) {
 	r := rig.Shared(t)
 	const config = `checks: [{name: moved, file: absent, interval: 100ms, condition: Healthy, taint: "sick:NoSchedule", maxNodes: 1, per: zone}]`
 	mover, other := r.Machine("mover", config), r.Machine("stayer", config)
 	mover.Create(rig.Set("label zone=a"))
 	other.Create(rig.Set("label zone=c"))
-	a := mover.Start()
+	mover.Start()
 	other.Start()
 	awaitSlots(r, "moved", "mover", "stayer")
 	mover.Await("taint sick:NoSchedule")
@@ -189,12 +188,11 @@ func TestHolderThatChangesPoolNeedsASlotThere(t *testing.T) {
 	// A slot that someone deletes is taken again.
 	r.Kubectl("-n", "muster", "delete", "lease", "--wait=false", "-l", "muster.internal/holder=mover")
 	awaitSlots(r, "moved", "mover", "stayer")
-	end()
 
 	mover.Edit(rig.Set("label zone=c"))
-	mover.Await("no taint sick:NoSchedule")
-	a.AwaitMetric(1, "muster_budget_waiting")
-	awaitSlots(r, "moved", "stayer")
+	awaitSlots(r, "moved,muster.internal/pool=c", "mover", "stayer")
+	awaitSlots(r, "moved,muster.internal/pool=b")
+	end()
 }
 
 func TestLoweredCapLiftsNothingAndAdmitsNobody(t *testing.T) {

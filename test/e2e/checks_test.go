@@ -16,7 +16,7 @@ func fileCheck(name, fields string) string {
 
 func TestCheckDrivesConditionTaintFactAndReady(t *testing.T) {
 	m := rig.Shared(t).Machine("checked", "labels: {disk: '${check-disk}'}\nchecks:"+
-		fileCheck("disk", `condition: DiskHealthy, taint: "disk:NoSchedule", required: true`))
+		fileCheck("disk", `condition: DiskHealthy, taint: "disk:NoSchedule", maxNodes: 100%, required: true`))
 	m.Write("disk", "")
 	a := m.Start()
 	healthy := []string{"condition DiskHealthy=True", "condition Ready=True", "no taint disk:NoSchedule", "label disk=true"}
@@ -77,7 +77,7 @@ func TestCheckThatNeverDecidesDoesNotPinASharedTaint(t *testing.T) {
 }
 
 func TestAdminsIdenticalTaintOutlivesRecovery(t *testing.T) {
-	m := rig.Shared(t).Machine("admin-first", "checks:"+fileCheck("disk", `condition: Disk, taint: "disk:NoSchedule"`))
+	m := rig.Shared(t).Machine("admin-first", "checks:"+fileCheck("disk", `condition: Disk, taint: "disk:NoSchedule", maxNodes: 100%`))
 	m.Create(rig.Set("taint disk:NoSchedule"))
 	m.Start()
 	m.Await("condition Disk=False")
@@ -88,7 +88,7 @@ func TestAdminsIdenticalTaintOutlivesRecovery(t *testing.T) {
 
 func TestCheckFollowsAnotherWritersCondition(t *testing.T) {
 	m := rig.Shared(t).Machine("follows", `
-checks: [{name: kernel, nodeCondition: {type: KernelDeadlock, healthy: "False"}, interval: 1h, taint: "kernel:NoSchedule"}]`)
+checks: [{name: kernel, nodeCondition: {type: KernelDeadlock, healthy: "False"}, interval: 1h, taint: "kernel:NoSchedule", maxNodes: 100%}]`)
 	m.Create(rig.Set("condition KernelDeadlock=False"))
 	m.Start()
 	m.EditStatus(rig.Set("condition KernelDeadlock=True"))

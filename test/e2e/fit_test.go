@@ -143,7 +143,7 @@ func TestFitAgreesWithTheScheduler(t *testing.T) {
 }
 
 func TestFitNamesEveryBlockerAtOnce(t *testing.T) {
-	m := rig.Shared(t).Machine("blocked", `checks: [{name: disk, file: no, taint: "disk:NoSchedule"}]`)
+	m := rig.Shared(t).Machine("blocked", `checks: [{name: disk, file: no, taint: "disk:NoSchedule", maxNodes: 100%}]`)
 	m.Create(rig.Set("condition Ready=False"), func(n *corev1.Node) { n.Spec.Unschedulable = true })
 	m.Do("run", "--once").Expect(0)
 	out := m.Muster("fit", m.Name, "-f", m.File("job.yaml", `

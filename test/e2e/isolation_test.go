@@ -17,7 +17,7 @@ func isForSlots(r *http.Request) bool {
 }
 
 func TestOnlyBudgetedTaintsWaitForLeasesThatHang(t *testing.T) {
-	m := rig.Shared(t).Machine("hanging", "labels: {a: b}\nchecks:"+fileCheck("hanging", `taint: "capped:NoSchedule", maxNodes: 1`)+fileCheck("free", `taint: "free:NoSchedule"`))
+	m := rig.Shared(t).Machine("hanging", "labels: {a: b}\nchecks:"+fileCheck("hanging", `taint: "capped:NoSchedule", maxNodes: 1`)+fileCheck("free", `taint: "free:NoSchedule", maxNodes: 100%`))
 	m.Write("free", "")
 	answer := make(chan struct{})
 	m.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {

@@ -124,7 +124,8 @@ func TestNodeFeatureRulesArePreviewedAndRolledOut(t *testing.T) {
 	const fleet, tier = "nfd-fleet", "label feature.node.kubernetes.io/tier"
 	const config = "nfdRules: [nfd-*.yaml]\nlabels: {fleet: nfd-fleet}\nrollout: {maxNodes: 1, soak: 1h}"
 	r := rig.Shared(t)
-	machines, agents := startRolledOut(r, fleet, config, 2)
+	f := newPacedFleet(r, fleet, config, 2).start()
+	machines, agents := f.machines, f.agents
 	for i, m := range machines {
 		rig.Must(t, errors.Join(
 			hosttree.Base(m.Path("root")), hosttree.ManyPCI(m.Path("root"), 0, 7+i, "0302", "10de", "2330"), agents[i].Cmd.Process.Signal(syscall.SIGHUP)))

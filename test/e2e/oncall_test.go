@@ -14,13 +14,13 @@ import (
 )
 
 func TestPauseHoldsEveryKeyThroughARestartAndEndsOnTime(t *testing.T) {
-	check := "\nchecks:" + fileCheck("disk", `taint: "disk:NoSchedule"`)
+	check := "\nchecks:" + fileCheck("disk", `taint: "disk:NoSchedule", maxNodes: 100%`)
 	m := rig.Shared(t).Machine("paused", "labels: {a: old, b: old}"+check)
 	m.Write("disk", "")
 	a := m.Start()
 	m.Muster("pause", m.Name, "--reason", "bad \"inventory\"\x1b[2J").Expect(0, "paused paused")
 	a.AwaitLog("Paused by")
-	if out := m.Muster("why", m.Name).Expect(0, "by admin with no end: bad", "`muster resume paused`"); strings.Contains(out.Stdout, "\x1b") {
+	if out := m.Muster("why", m.Name).Expect(0, `by admin with no end: "bad`, "`muster resume paused`"); strings.Contains(out.Stdout, "\x1b") {
 		t.Errorf("the reason reached the terminal as it was: %q", out.Stdout)
 	}
 
@@ -77,7 +77,7 @@ func TestSilenceLiftsATaintAndFreesItsSlot(t *testing.T) {
 }
 
 func TestAMalformedOrderIsReportedAndIgnored(t *testing.T) {
-	m := rig.Shared(t).Machine("misordered", "labels: {a: b}\nchecks:"+fileCheck("disk", `taint: "disk:NoSchedule"`))
+	m := rig.Shared(t).Machine("misordered", "labels: {a: b}\nchecks:"+fileCheck("disk", `taint: "disk:NoSchedule", maxNodes: 100%`))
 	m.Create(rig.Set("annotation muster.internal/pause=true", `annotation silence.muster.internal/disk={"at":"2020-01-01T00:00:00Z","till":"2999-01-01T00:00:00Z"}`))
 	a := m.Start()
 	m.Await("label a=b", "taint disk:NoSchedule")

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -53,7 +54,8 @@ rules:
 	out := r.Muster("plan", "--config", file, "-l", "fleet=seer").Expect(2,
 		"NODES SUCH AS CHANGE 2 seer-1,seer-2 + taint new:NoExecute", "3 seer-0,seer-1,seer-2 - label old x", "+ label kernel 6.9.0 as on seer-0",
 		"? label tickless cannot tell", "! label legacy/gone orphaned",
-		"3 of 3 Nodes would change, all at once", "with no fresh report: 1 Node (seer-agentless)")
+		"3 of 3 Nodes would change.", "Only on `muster rollout approve`: 2 Nodes", "In turn: 1 Node (seer-0)", "Turns at a time: 1 of 3 Nodes",
+		"with no fresh report: 1 Node (seer-agentless)")
 	if out.Has("flagged") || out.Has("sick") {
 		t.Errorf("a flag's label or a waiting taint is put down to the new config:\n%s", out.Stdout)
 	}
@@ -63,10 +65,19 @@ rules:
 	offline := func(more ...string) rig.Output {
 		return r.Muster(append([]string{"plan", "--kubeconfig", os.DevNull, "--config", file, "--snapshot", snapshot}, more...)...)
 	}
-	equal(t, "the snapshot's preview", decode[preview.Result](t, offline("-o", "json").Expect(2)), live)
-	offline("--max-changed", "3").Expect(0)
-	offline("--max-changed", "99%").Expect(2)
-	offline("--max-changed", "1", "-l", "rack=r2").Expect(0, "1 of 1 Node would change")
+	stored := decode[preview.Result](t, offline("-o", "json").Expect(2))
+	stored.Taken = live.Taken
+	equal(t, "the snapshot's preview", stored, live)
+	offline("--max-changed", "100%").Expect(2, "a NoExecute taint that no budget caps may reach seer-1, seer-2")
+	offline("--max-changed", "1", "-l", "flagged=0").Expect(0, "1 of 1 Node would change")
+	offline("--max-changed", "0", "-l", "flagged=0").Expect(2, "1 Node may be harmed")
+	file = r.File("harmless.yaml", configHeader+base+", old: x, added: x}\nrollout: {maxNodes: 100%}")
+	offline("--max-changed", "0", "-l", "flagged").Expect(0, "At once: 3 Nodes")
+	offline("--max-changed", "0").Expect(2, "1 Node may be harmed, or have no fresh report")
+	text, err := os.ReadFile(snapshot)
+	rig.Must(t, err)
+	snapshot = r.File("old.json", regexp.MustCompile(`"taken":"\d{4}`).ReplaceAllString(string(text), `"taken":"2020`))
+	offline("--max-changed", "100%").Expect(2, "may be a week at most")
 
 	for _, m := range machines {
 		m.Configure(next)
@@ -83,7 +94,7 @@ func TestPreviewNeverTakesSilenceForNoChange(t *testing.T) {
 		return m.Muster("plan", "-l", "fleet=mute", "--config", m.File("next.yaml", configHeader+"labels: {fleet: mute}\n"+config))
 	}
 	for config, want := range map[string]string{
-		"checks: [{name: new, file: /, taint: 'a:NoSchedule'}]":                                    "? taint a:NoSchedule cannot tell check new is undecided: its probe has not run there",
+		"checks: [{name: new, file: /, taint: 'a:NoSchedule'}]":                                    "? check new cannot tell check new is undecided: its probe has not run there",
 		"featureFiles: /etc/features.d":                                                            "? source feature cannot tell",
 		"publish: [kernel-config.*]":                                                               "? source kernel-config cannot tell",
 		"inventory: /elsewhere/cmdb.csv\nrules: [{when: inventory-old, taints: ['a:NoSchedule']}]": "cannot be read here",

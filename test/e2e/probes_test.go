@@ -163,7 +163,7 @@ func TestMissingCommandIsUnknownAndHoldsItsTaint(t *testing.T) {
 func TestUnreadableLogIsUnknownUntilItCanBeRead(t *testing.T) {
 	m := rig.Shared(t).Machine("log-unreadable", `
 checks:
-  - {name: kernel, kernelLog: broken, condition: Kernel, taint: "kernel:NoSchedule"}
+  - {name: kernel, kernelLog: broken, condition: Kernel, taint: "kernel:NoSchedule", maxNodes: 100%}
   - {name: journal, journal: broken, condition: Journal}
   - {name: app, logFile: {path: /etc/app.log, pattern: broken}, condition: App}`)
 	m.Start()
@@ -180,7 +180,7 @@ checks:
 }
 
 func TestFirstResultDecidesAfterAReboot(t *testing.T) {
-	m := rig.Shared(t).Machine("first-result", "checks:"+fileCheck("disk", `failureThreshold: 1000000, condition: Disk, taint: "disk:NoSchedule"`))
+	m := rig.Shared(t).Machine("first-result", "checks:"+fileCheck("disk", `failureThreshold: 1000000, condition: Disk, taint: "disk:NoSchedule", maxNodes: 100%`))
 	m.Write("disk", "")
 	a := m.Start()
 	m.Await("condition Disk=True")
@@ -194,7 +194,7 @@ func TestFirstResultDecidesAfterAReboot(t *testing.T) {
 func TestImportedLogMonitorKeepsItsEventsAndMetrics(t *testing.T) {
 	m := rig.Shared(t).Machine("log-monitor", `
 npdPlugins: [array.json]
-checks: [{name: rebuild-failed, taint: "array:NoSchedule"}]`)
+checks: [{name: rebuild-failed, taint: "array:NoSchedule", maxNodes: 100%}]`)
 	m.Write("array.json", `{"plugin": "filelog", "logPath": "/var/log/array.log", "lookback": "1h", "source": "array",
 		"pluginConfig": {"timestamp": "^\\S+", "timestampFormat": "2006-01-02T15:04:05Z07:00", "message": "^\\S+ (.*)"},
 		"conditions": [{"type": "ArrayBroken", "reason": "ArrayFine", "message": "array is fine"}],

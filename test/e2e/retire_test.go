@@ -76,5 +76,5 @@ func TestListShowsHostsWhoseNodeIsGone(t *testing.T) {
 		}
 	}
 	equal(t, "hosts", got, map[string]string{"listed-gone": "enrolled gone", "listed-ready": "enrolled Ready", "listed-waiting": "enrolled NotReady"})
-	r.Muster("enroll", "--list", "--hosts-namespace=elsewhere").Expect(1, "there is no namespace elsewhere")
+	r.Muster("enroll", "--list", "--hosts-namespace=elsewhere", "-n", "muster").Expect(1, "there is no namespace elsewhere")
 }

@@ -187,8 +187,8 @@ tests:
   - name: MusterRolloutStalled
     interval: 1m
     input_series:
-      - {series: 'muster_rollout_waiting{node="n1"}', values: 2x60}
-      - {series: 'muster_rollout_waiting{node="n2"}', values: 2x15 0x45}
+      - {series: 'muster_rollout_waits_for{node="n1",reason="turn"}', values: 1x60}
+      - {series: 'muster_rollout_waits_for{node="n2",reason="turn"}', values: 1x15 0x45}
     alert_rule_test:
       - {alertname: MusterRolloutStalled, eval_time: 40m}
       - alertname: MusterRolloutStalled
@@ -196,7 +196,34 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
-              summary: 1 Nodes wait for a rollout that does not advance. `muster nodes` shows who holds its slots.
+              summary: 1 Nodes wait for a rollout that does not advance. Run `muster rollout status`.
+  - name: MusterRolloutHalted
+    interval: 1m
+    input_series:
+      - {series: 'muster_rollout_halting{node="n1"}', values: 1x4 0x20}
+      - {series: 'muster_rollout_waits_for{node="n2",reason="halted"}', values: 0x9 1x15}
+    alert_rule_test:
+      - alertname: MusterRolloutHalted
+        eval_time: 3m
+        exp_alerts: &halted
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: An edit has halted. Run `muster rollout status`.
+      - {alertname: MusterRolloutHalted, eval_time: 8m}
+      - {alertname: MusterRolloutHalted, eval_time: 13m, exp_alerts: *halted}
+  - name: MusterRolloutNeedsAPerson
+    interval: 1m
+    input_series:
+      - {series: 'muster_rollout_waits_for{node="n1",reason="approval"}', values: 1x20}
+      - {series: 'muster_rollout_waits_for{node="n2",reason="turn"}', values: 1x20}
+    alert_rule_test:
+      - {alertname: MusterRolloutNeedsAPerson, eval_time: 9m}
+      - alertname: MusterRolloutNeedsAPerson
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, reason: approval}
+            exp_annotations:
+              summary: An edit waits for approval on 1 Nodes. Run `muster rollout status`.
   - name: MusterPauseEndless
     interval: 1m
     input_series:

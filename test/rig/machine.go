@@ -80,9 +80,13 @@ func (m *Machine) Remove(name string) {
 	Must(m.T, os.RemoveAll(m.Path(name)))
 }
 
-// Configure replaces the config.
+// Configure replaces the config. Edits land at once unless it has the word
+// "rollout:", for which a comment is enough.
 func (m *Machine) Configure(config string) {
 	m.T.Helper()
+	if !strings.Contains(config, "rollout:") {
+		config += "\nrollout: {maxNodes: 100%}"
+	}
 	m.Write("config.yaml", "apiVersion: muster.internal/v1\n"+strings.ReplaceAll(config, "$DIR", m.Dir)+"\n")
 }
 

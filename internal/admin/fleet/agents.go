@@ -9,7 +9,7 @@ import (
 
 	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/internal/cluster/report"
-	"github.com/muster/muster/internal/decide/rules"
+	"github.com/muster/muster/internal/decide/rollout"
 )
 
 // Reports are the agents' reports by Node.
@@ -37,10 +37,10 @@ type Agent struct {
 	InventoryHash string    `json:"inventoryHash,omitempty"`
 	Reported      time.Time `json:"reported"`
 	// Stale is set if it has been silent for too long to be running.
-	Stale       bool                `json:"stale"`
-	ConfigError string              `json:"configError,omitempty"`
-	Error       string              `json:"error,omitempty"`
-	Rollout     rules.RolloutStatus `json:"rollout,omitzero"`
+	Stale       bool           `json:"stale"`
+	ConfigError string         `json:"configError,omitempty"`
+	Error       string         `json:"error,omitempty"`
+	Rollout     rollout.Status `json:"rollout,omitzero"`
 }
 
 func agentsOf(reports []*report.Stored, now time.Time) []Agent {
@@ -65,7 +65,13 @@ func (a Agent) State() string {
 		return "bad-config"
 	case a.Rollout.Halting:
 		return "halting-rollout"
-	case len(a.Rollout.Waiting) > 0:
+	case a.Rollout.For == rollout.Approval:
+		return "awaiting-approval"
+	case a.Rollout.For == rollout.Access:
+		return "rollout-blocked"
+	case a.Rollout.For == rollout.Halted:
+		return "rollout-halted"
+	case a.Rollout.Waits():
 		return "awaiting-rollout"
 	case !a.Rollout.SoaksUntil.IsZero():
 		return "soaking"

@@ -22,7 +22,7 @@ type Problem struct {
 // problemKinds has the worst first. Those about an agent are its [Agent.State].
 var problemKinds = []string{
 	"halting-rollout", "not-ready", "failing", "held", "error", "bad-config", "bad-record", "stale",
-	"unknown", "gate-closed", "awaiting-rollout", "paused", "out",
+	"unknown", "gate-closed", "rollout-blocked", "awaiting-approval", "rollout-halted", "paused", "out",
 }
 
 // Compare puts the worse problem first.
@@ -102,7 +102,7 @@ func (a Agent) detail() string {
 	if a.Stale {
 		return "its agent last reported at " + a.Reported.UTC().Format("2006-01-02T15:04Z")
 	}
-	return cmp.Or(a.Error, a.ConfigError, a.Rollout.String())
+	return cmp.Or(a.Error, a.ConfigError, strings.Join(a.Rollout.Lines(), "; "))
 }
 
 // A Total counts Nodes. One may be in several of the counts.
@@ -138,7 +138,7 @@ func Sum(summaries []Summary) []Total {
 		count(&t.Held, len(s.Held) > 0)
 		count(&t.Failing, len(s.Failing) > 0)
 		count(&t.Unknown, len(s.Unknown) > 0)
-		count(&t.Waiting, len(s.Waiting) > 0 || slices.ContainsFunc(s.Agents, func(a Agent) bool { return len(a.Rollout.Waiting) > 0 }))
+		count(&t.Waiting, len(s.Waiting) > 0 || slices.ContainsFunc(s.Agents, func(a Agent) bool { return a.Rollout.Waits() }))
 		count(&t.Out, s.Out != nil)
 		count(&t.Stale, slices.ContainsFunc(s.Agents, func(a Agent) bool { return a.Stale }))
 		count(&t.Problems, len(s.Problems) > 0)

@@ -260,7 +260,7 @@ func (x explainer) unwritten(paused bool) (findings []Finding) {
 			queued[c.Key] = true
 			findings = append(findings, Finding{
 				Kind: string(c.Kind), Name: c.Name, Value: c.To, State: "waiting for the rollout to " + string(c.Op) + " it", Why: c.Why,
-				Ends: "when this Node has a rollout slot, or the change is taken back",
+				Ends: "when the edit lands, or is taken back",
 			})
 		}
 	}

@@ -16,9 +16,12 @@ import (
 	"github.com/muster/muster/internal/admin/fleet"
 	"github.com/muster/muster/internal/cluster/report"
 	"github.com/muster/muster/internal/decide/health"
+	"github.com/muster/muster/internal/decide/rollout"
 	"github.com/muster/muster/internal/decide/rules"
+	"github.com/muster/muster/internal/model/caps"
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/config"
+	"github.com/muster/muster/internal/model/expr"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/model/orders"
 	"github.com/muster/muster/internal/parse/configfile"
@@ -46,7 +49,7 @@ func (p Proposal) Run(hosts fleet.Snapshot) (*Result, error) {
 	demand := p.Config.Demand()
 	p.read = demand.Sources()
 	p.published = facts.Demand{Facts: p.Config.Publish, Features: demand.Features}.Sources()
-	var tally tally
+	tally := tally{total: Result{Taken: hosts.Taken}, limits: map[caps.Need]int{}}
 	err := hosts.Each(func(host fleet.Host) { tally.add(host.Node.Name, p.on(host, hosts.Taken)) })
 	return tally.result(), err
 }
@@ -55,7 +58,11 @@ func (p Proposal) Run(hosts fleet.Snapshot) (*Result, error) {
 type effect struct {
 	// unreported is set if there is no fresh report to go by.
 	unreported, paused bool
-	changes            []plan.Change
+	// doubtful is set if what cannot be told may be harm.
+	doubtful bool
+	changes  []plan.Change
+	forecast rollout.Forecast
+	limits   []caps.Need
 }
 
 func (p Proposal) on(host fleet.Host, now time.Time) effect {
@@ -66,23 +73,47 @@ func (p Proposal) on(host fleet.Host, now time.Time) effect {
 	reported := host.Reports[i]
 	world, err := p.world(host.Node, reported, now)
 	if err != nil {
-		return effect{changes: []plan.Change{wholeNode(err)}}
+		return effect{changes: []plan.Change{wholeNode(err)}, doubtful: true}
 	}
 	decision := rules.Decide(world)
 	planned := plan.Compute(world.Node, decision.Desired, now)
 
-	e := effect{paused: orders.Read(host.Node, now).Pause != nil}
-	e.changes = make([]plan.Change, 0, len(planned.Changes)+len(planned.Skipped))
-	for _, c := range append(planned.Changes, planned.Skipped...) {
-		if worthShowing(c) && underBudget(&c, decision.Capped, reported.Capped) {
-			e.changes = append(e.changes, c)
+	e := effect{paused: orders.Read(host.Node, now).Pause != nil, forecast: decision.Forecast, limits: decision.Limits}
+	// An edit's own changes come first, since they have one that no plan does: a Ready that comes back.
+	shown := map[plan.Key]bool{}
+	for _, c := range slices.Concat(e.forecast.Changes, planned.Changes, planned.Skipped) {
+		if c.Op == plan.Held {
+			c = e.inDoubt(c, world)
 		}
+		ofEdit := slices.ContainsFunc(e.forecast.Changes, func(other plan.Change) bool { return other.Key == c.Key && c.Kind == plan.Taint })
+		written := !c.KubeletOwned() || reported.Standalone
+		if !shown[c.Key] && written && worthShowing(c) && (underBudget(&c, decision.Capped, reported.Capped) || ofEdit) {
+			shown[c.Key], e.changes = true, append(e.changes, c)
+		}
+	}
+	if limit := e.forecast.Loosens; limit != "" {
+		e.changes = append(e.changes, plan.Change{Op: Loosened, Key: plan.Key{Kind: Limit, Name: limit}})
 	}
 	for _, source := range p.unreportedSources(world) {
 		e.changes = append(e.changes, plan.Change{Op: plan.Held, Key: plan.Key{Kind: Source, Name: source}, Why: "its labels were not reported"})
 	}
 	e.changes = append(e.changes, orphans(world.Node, &decision.Desired)...)
 	return e
+}
+
+// inDoubt weighs a key about which nothing can be said, and returns its row. All the keys of one check share one.
+func (e *effect) inDoubt(c plan.Change, w rules.World) plan.Change {
+	if name, ofCheck := health.CheckOf(c.Source); ofCheck {
+		e.doubtful = true
+		return plan.Change{Op: plan.Held, Key: plan.Key{Kind: Check, Name: name}, Why: c.Why}
+	}
+	_, there := c.Value(w.Node)
+	e.doubtful = e.doubtful || there || c.Kind == plan.Taint || c.Kind == plan.Label && rules.KubernetesActsOn(c.Name)
+	if health.Evicts(c.Key) && !there {
+		uncapped := func(entry config.Entry) bool { return entry.Key == c.Key && entry.Budget == nil }
+		e.forecast.Evicts = e.forecast.Evicts || slices.ContainsFunc(w.Config.Rules, func(r config.Rule) bool { return slices.ContainsFunc(r.Entries, uncapped) })
+	}
+	return c
 }
 
 var errUnknowable = errors.New("its report is not whole")
@@ -114,6 +145,7 @@ func (p Proposal) world(node *corev1.Node, reported *report.Stored, now time.Tim
 			set[name] = facts.Source{Name: name, Partial: true}
 		}
 	}
+	today := set[facts.Inventory]
 	switch {
 	case p.Inventory != nil:
 		set[facts.Inventory] = p.Inventory.Source(node.Name)
@@ -129,12 +161,20 @@ func (p Proposal) world(node *corev1.Node, reported *report.Stored, now time.Tim
 		}
 	}
 
+	verdicts := results(c.Checks, reported.Checks)
+	for _, c := range c.Checks {
+		changed := func(name string) bool { return today.Facts[name].Value != set[facts.Inventory].Facts[name].Value }
+		if slices.ContainsFunc(c.Arguments, func(a expr.Template) bool { return slices.ContainsFunc(a.Facts(), changed) }) {
+			verdicts[c.Name] = check.Result{State: check.Undecided, Message: "its probe has not run there with these arguments"}
+		}
+	}
+
 	// A pause only puts a change off.
 	unpaused := *node
 	unpaused.Annotations = maps.Clone(node.Annotations)
 	delete(unpaused.Annotations, orders.PauseAnnotation)
 	return rules.World{
-		Config: c, Version: reported.Version, Now: now, Facts: set, Results: results(c.Checks, reported.Checks), Node: &unpaused, Unlimited: true,
+		Config: c, Version: reported.Version, Now: now, Facts: set, Results: verdicts, Node: &unpaused, Unlimited: true,
 	}, nil
 }
 
@@ -144,7 +184,7 @@ func (p Proposal) sameFeatureFiles(reported string) bool {
 	return reported == p.Config.FeatureFiles || err == nil && filepath.IsLocal(relative) && strings.HasSuffix("/"+reported, "/"+relative)
 }
 
-// results gives each check the verdict of a reported one with the same probe.
+// results gives each check the verdict of a reported one that is judged in the same way.
 func results(checks []config.Check, reported []health.Status) map[string]check.Result {
 	all := make(map[string]check.Result, len(checks))
 	for _, c := range checks {
@@ -152,8 +192,8 @@ func results(checks []config.Check, reported []health.Status) map[string]check.R
 		for _, s := range reported {
 			switch {
 			case s.Probe != c.ProbeID || s.State == health.NotApplicable:
-			case s.Name != c.Name && (s.Until != "" || c.ReadsLog):
-				// A latch, and what has been cleared, go with the check's name.
+			case s.Judged != "" && s.Judged != c.Judged():
+				all[c.Name] = check.Result{State: check.Undecided, Message: "its probe has not run there with these settings"}
 			case s.Until != "":
 				all[c.Name] = check.Result{State: check.Undecided, Message: "its until hides what its probe says now"}
 			default:

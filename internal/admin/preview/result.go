@@ -4,140 +4,128 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
+	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
+	"github.com/muster/muster/internal/decide/rollout"
+	"github.com/muster/muster/internal/model/caps"
+	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/pkg/plan"
 )
 
 // A preview has these kinds and operations besides a plan's.
 const (
-	// Source stands for any label that a source of facts may give, and Agent for every key.
+	// Source stands for any label that a source of facts may give, Check for the keys of one check, and Agent for every key.
 	Source plan.Kind = "source"
+	Check  plan.Kind = "check"
 	Agent  plan.Kind = "agent"
+	// Limit is the rollout or a budget.
+	Limit plan.Kind = "limit"
 	// Orphaned is another writer's key that takeOver covers and the config does not set.
 	Orphaned plan.Op = "orphaned"
+	Loosened plan.Op = "loosened"
 )
+
+// OldAfter is the age at which a snapshot is no longer evidence.
+const OldAfter = 7 * 24 * time.Hour
 
 // A Result is what a proposal would do to a fleet. Its lists of Nodes are in name order.
 type Result struct {
+	Taken time.Time `json:"taken"`
 	// Previewed counts the Nodes that have a fresh report, and Unreported names the rest.
 	Previewed  int      `json:"previewed"`
 	Unreported []string `json:"unreported"`
 	// Changed Nodes would be written to, those of them that are Paused once they resume.
 	Changed []string `json:"changed"`
 	Paused  []string `json:"paused"`
+	// Each Node that would change or wait is in one of these. One that is OnTrial
+	// takes the edit at once if its new checks pass there, and else in its turn.
+	AtOnce     []string `json:"atOnce"`
+	OnTrial    []string `json:"onTrial"`
+	InTurn     []string `json:"inTurn"`
+	OnApproval []string `json:"onApproval"`
+	// AtRisk Nodes are not certain to be unharmed. Evicting ones may get a NoExecute taint that nothing caps.
+	AtRisk   []string `json:"atRisk"`
+	Evicting []string `json:"evicting"`
 	// Uncertain Nodes have a key about which nothing can be said.
 	Uncertain []string `json:"uncertain"`
 	// Refusing Nodes have an agent that would keep its present config.
 	Refusing []string `json:"refusing"`
 	// Groups has the most harmful first.
 	Groups []Group `json:"groups"`
+	Caps   []Cap   `json:"caps"`
 }
 
-// A Group is one operation on one key. Its values and its reason are its first Node's.
-type Group struct {
-	plan.Change
-	// Varies is set if another of its Nodes has other values.
-	Varies bool     `json:"varies,omitempty"`
-	Nodes  []string `json:"nodes"`
-}
-
-type groupID struct {
-	op  plan.Op
-	key plan.Key
-	// status keeps apart a condition's turns for the better and for the worse.
-	status string
+// A Cap is the rollout or a budget, in Nodes.
+type Cap struct {
+	config.Budget
+	// It allows so many of the previewed Nodes that it applies to, over all its groups.
+	Allows int `json:"allows"`
+	Of     int `json:"of"`
 }
 
 // A tally adds up effects, in any order.
 type tally struct {
 	mu     sync.Mutex
 	total  Result
-	groups map[groupID]*Group
+	groups Groups
+	limits map[caps.Need]int
 }
 
 func (t *tally) add(node string, e effect) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if e.unreported {
-		t.total.Unreported = append(t.total.Unreported, node)
-		return
-	}
-	t.total.Previewed++
-	note := func(list *[]string, applies func(plan.Change) bool) {
-		if slices.ContainsFunc(e.changes, applies) {
+	note := func(list *[]string, applies bool) {
+		if applies {
 			*list = append(*list, node)
 		}
 	}
-	note(&t.total.Changed, writes)
-	note(&t.total.Paused, func(c plan.Change) bool { return e.paused && writes(c) })
-	note(&t.total.Uncertain, func(c plan.Change) bool { return c.Op == plan.Held })
-	note(&t.total.Refusing, func(c plan.Change) bool { return c.Kind == Agent && c.Op == plan.Refused })
-	for _, c := range e.changes {
-		t.group(node, c)
-	}
-}
-
-func writes(c plan.Change) bool {
-	return c.Op == plan.Add || c.Op == plan.Update || c.Op == plan.Remove || c.Op == plan.Claim
-}
-
-func (t *tally) group(node string, c plan.Change) {
-	id := groupID{op: c.Op, key: c.Key}
-	if c.Kind == plan.Condition {
-		id.status = c.To
-	}
-	g := t.groups[id]
-	if g == nil {
-		if t.groups == nil {
-			t.groups = map[groupID]*Group{}
-		}
-		t.groups[id] = &Group{Change: c, Nodes: []string{node}}
+	if note(&t.total.Unreported, e.unreported); e.unreported {
 		return
 	}
-	g.Varies = g.Varies || g.From != c.From || g.To != c.To
-	g.Nodes = append(g.Nodes, node)
-	// Keep the first Node in front, so that the result does not depend on the order.
-	if node < g.Nodes[0] {
-		g.Change, g.Nodes[0], g.Nodes[len(g.Nodes)-1] = c, node, g.Nodes[0]
+	t.total.Previewed++
+	has := func(is func(plan.Change) bool) bool { return slices.ContainsFunc(e.changes, is) }
+	changed := has(writes)
+	note(&t.total.Changed, changed)
+	note(&t.total.Paused, changed && e.paused)
+	note(&t.total.AtOnce, changed && e.forecast.For == "")
+	note(&t.total.OnTrial, e.forecast.For == rollout.Trial)
+	note(&t.total.InTurn, e.forecast.For == rollout.ItsTurn)
+	note(&t.total.OnApproval, e.forecast.For == rollout.Approval)
+	note(&t.total.AtRisk, e.forecast.Harmful || e.forecast.Loosens != "" || e.doubtful)
+	note(&t.total.Evicting, e.forecast.Evicts)
+	note(&t.total.Uncertain, has(func(c plan.Change) bool { return c.Op == plan.Held }))
+	note(&t.total.Refusing, has(func(c plan.Change) bool { return c.Kind == Agent && c.Op == plan.Refused }))
+	for _, c := range e.changes {
+		t.groups.Add(node, c)
+	}
+	for _, limit := range e.limits {
+		t.limits[limit]++
 	}
 }
 
 func (t *tally) result() *Result {
 	r := t.total
-	for _, list := range []*[]string{&r.Unreported, &r.Changed, &r.Paused, &r.Uncertain, &r.Refusing} {
+	for _, list := range []*[]string{
+		&r.Unreported, &r.Changed, &r.Paused, &r.AtOnce, &r.OnTrial, &r.InTurn, &r.OnApproval, &r.AtRisk, &r.Evicting, &r.Uncertain, &r.Refusing,
+	} {
 		*list = append([]string{}, *list...)
 		slices.Sort(*list)
 	}
-	r.Groups = []Group{}
-	for g := range maps.Values(t.groups) {
-		slices.Sort(g.Nodes)
-		r.Groups = append(r.Groups, *g)
+	r.Groups = t.groups.Sorted()
+
+	byBudget := map[config.Budget]Cap{}
+	for limit, nodes := range t.limits {
+		b := config.Budget{Name: limit.Budget, Count: limit.Count, Percent: limit.Percent, Per: limit.Per}
+		allows := min(b.Count, nodes)
+		if b.Percent > 0 {
+			allows = caps.Share(b.Percent, nodes)
+		}
+		byBudget[b] = Cap{Budget: b, Allows: byBudget[b].Allows + allows, Of: byBudget[b].Of + nodes}
 	}
-	slices.SortFunc(r.Groups, func(a, b Group) int {
-		return cmp.Or(rank(a.Change)-rank(b.Change), len(b.Nodes)-len(a.Nodes), a.Compare(b.Key), cmp.Compare(a.Op, b.Op), cmp.Compare(a.To, b.To))
+	r.Caps = slices.AppendSeq([]Cap{}, maps.Values(byBudget))
+	slices.SortFunc(r.Caps, func(a, b Cap) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), a.Allows-b.Allows, cmp.Compare(a.Cap(), b.Cap()))
 	})
 	return &r
-}
-
-// rank orders changes by what they could do to running pods.
-func rank(c plan.Change) int {
-	taints := c.Kind == plan.Taint && (c.Op == plan.Add || c.Op == plan.Update)
-	selectable := c.Kind == plan.Label || c.Kind == plan.Resource
-	return slices.Index([]bool{
-		taints && strings.HasSuffix(c.Name, ":"+string(corev1.TaintEffectNoExecute)),
-		c.Key == plan.Ready && writes(c) && c.To != string(corev1.ConditionTrue),
-		taints,
-		selectable && c.Op == plan.Remove,
-		selectable && c.Op == plan.Update,
-		c.Kind == Agent,
-		c.Kind == plan.Taint && c.Op == plan.Remove,
-		writes(c) && c.Op != plan.Claim,
-		c.Op == plan.Held,
-		c.Op != plan.Claim,
-		true,
-	}, true)
 }

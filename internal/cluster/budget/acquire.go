@@ -19,10 +19,10 @@ const attempts = 3
 // acquire takes a slot, unless we have one or there is no room, and returns the
 // pool as it then was. Each step has its own timeout: on a server that is slow to
 // answer a whole fleet, one timeout for them all would let nobody finish.
-func (k *Keeper) acquire(ctx context.Context, need caps.Need) (pool, error) {
+func (k *Keeper) acquire(ctx context.Context, need caps.Need, carried bool) (pool, error) {
 	var (
 		p       pool
-		counted int
+		counted census
 		err     error
 	)
 	// Names that are in use, or were, although a list by label may not show them.
@@ -37,19 +37,22 @@ func (k *Keeper) acquire(ctx context.Context, need caps.Need) (pool, error) {
 		if p.mine != "" {
 			return p, nil
 		}
-		if need.Percent > 0 && counted == 0 && !p.knownFull() {
-			if counted, err = k.countNodes(ctx, need); err != nil {
+		p.carried = carried
+		// Any percentage allows one Node, so the first taint waits for no count.
+		if need.Percent > 0 && len(p.taken) > 0 && !carried {
+			if p.count.Nodes == 0 {
+				p.count = counted
+			}
+			if err := k.count(ctx, &p); err != nil {
 				return pool{}, fmt.Errorf("count the Nodes: %w", err)
 			}
-		}
-		if counted > 0 {
-			p.nodes = counted
+			counted = p.count
 		}
 		if p.room() <= 0 {
 			return p, nil
 		}
 		name := p.pick()
-		lease, err := k.create(ctx, k.holder.lease(need, name, counted))
+		lease, err := k.create(ctx, k.holder.lease(need, name, p.count))
 		if apierrors.IsAlreadyExists(err) {
 			suspects = append(suspects, name)
 			continue
@@ -65,10 +68,20 @@ func (k *Keeper) acquire(ctx context.Context, need caps.Need) (pool, error) {
 	return p, nil
 }
 
-func (k *Keeper) countNodes(ctx context.Context, need caps.Need) (int, error) {
+// count finds out how large the pool's group is, unless that is known. The
+// cluster's Nodes are far cheaper to count, which is enough if the pool is full
+// even for so many.
+func (k *Keeper) count(ctx context.Context, p *pool) (err error) {
+	if p.count.Nodes > 0 {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	return k.fleet.CountNodes(ctx, nodeSelector(need))
+	if p.cluster, err = k.fleet.CountNodes(ctx); err != nil || caps.Share(p.need.Percent, p.cluster) <= len(p.taken) {
+		return err
+	}
+	p.count, err = takeCensus(ctx, k.fleet, p.need.Group)
+	return err
 }
 
 func (k *Keeper) create(ctx context.Context, lease *coordinationv1.Lease) (*coordinationv1.Lease, error) {

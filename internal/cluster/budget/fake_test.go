@@ -1,6 +1,7 @@
 package budget
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -13,6 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/utils/ptr"
+
+	"github.com/muster/muster/internal/model/caps"
 )
 
 var leaseResource = coordinationv1.Resource("leases")
@@ -28,7 +32,9 @@ type store struct {
 }
 
 func newStore() *store {
-	return &store{leases: map[string]*coordinationv1.Lease{}, changed: make(chan struct{})}
+	// No list has the version 0, which means "any".
+	first := watch.Event{Type: watch.Deleted, Object: &coordinationv1.Lease{}}
+	return &store{leases: map[string]*coordinationv1.Lease{}, history: []watch.Event{first}, changed: make(chan struct{})}
 }
 
 func (s *store) record(kind watch.EventType, lease *coordinationv1.Lease) *coordinationv1.Lease {
@@ -51,7 +57,7 @@ func (s *store) holders() (names []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, lease := range s.leases {
-		names = append(names, *lease.Spec.HolderIdentity)
+		names = append(names, ptr.Deref(lease.Spec.HolderIdentity, ""))
 	}
 	slices.Sort(names)
 	return names
@@ -69,6 +75,7 @@ type client struct {
 
 	// The rest is guarded by the store's lock.
 	requests map[string]int
+	group    int // what CountGroup answers, if not nodes
 	// fault, if it returns an error, stops a request. lostReply fails a create after it has landed.
 	fault     func(ctx context.Context) error
 	lostReply error
@@ -91,8 +98,15 @@ func (c *client) set(change func()) {
 	change()
 }
 
-func (c *client) CountNodes(ctx context.Context, _ string) (int, error) {
-	return c.nodes, c.begin(ctx, "count")
+func (c *client) CountNodes(ctx context.Context) (int, error) {
+	return c.nodes, c.begin(ctx, "count nodes")
+}
+
+func (c *client) CountGroup(ctx context.Context, _ caps.Group) (int, error) {
+	err := c.begin(ctx, "count")
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return cmp.Or(c.group, c.nodes), err
 }
 
 func (c *client) List(ctx context.Context, opts metav1.ListOptions) (*coordinationv1.LeaseList, error) {
@@ -116,6 +130,16 @@ func (c *client) Watch(ctx context.Context, opts metav1.ListOptions) (watch.Inte
 	}
 	events := make(chan watch.Event)
 	seen, _ := strconv.Atoi(opts.ResourceVersion)
+	if seen == 0 { // which starts with what there is
+		c.set(func() {
+			seen = len(c.history)
+			for _, lease := range c.leases {
+				if version, _ := strconv.Atoi(lease.ResourceVersion); matches(opts, lease) {
+					seen = min(seen, version-1)
+				}
+			}
+		})
+	}
 	go func() {
 		for ctx.Err() == nil {
 			c.mu.Lock()

@@ -8,10 +8,6 @@ import (
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/klog/v2"
-
 	"github.com/muster/muster/internal/model/caps"
 )
 
@@ -20,11 +16,6 @@ const (
 	// lateReply is how long a create that had no answer may yet land.
 	lateReply = time.Minute
 )
-
-// Fleet counts the Nodes that a percentage is of.
-type Fleet interface {
-	CountNodes(ctx context.Context, selector string) (int, error)
-}
 
 // A Keeper takes and frees one agent's slots. Its caller says what is needed and
 // reads what has been granted, and waits for no request in doing either.
@@ -53,6 +44,8 @@ type claim struct {
 	grant    caps.Grant
 	outdated <-chan struct{}
 	stop     context.CancelFunc
+	// tries is how many claims the need had before this one.
+	tries int
 }
 
 func (c *claim) current() bool {
@@ -78,12 +71,13 @@ func NewKeeper(leases Leases, fleet Fleet, holder Holder, onChange func()) *Keep
 func (k *Keeper) Need(needs caps.Needs) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if old := k.needs; old != nil && old.Node == needs.Node && old.KeepOthers == needs.KeepOthers && slices.Equal(old.List, needs.List) {
+	if old := k.needs; old != nil && old.Node == needs.Node && old.KeepOthers == needs.KeepOthers &&
+		slices.Equal(old.List, needs.List) && slices.Equal(old.Carried, needs.Carried) {
 		return
 	}
 	k.needs = &needs
 	k.grants = k.stillNeeded(k.grants)
-	k.signal()
+	signal(k.wake)
 }
 
 // Grants returns the answers so far.
@@ -103,19 +97,11 @@ func (k *Keeper) latestNeeds() *caps.Needs {
 	return k.needs
 }
 
-func (k *Keeper) signal() {
-	select {
-	case k.wake <- struct{}{}:
-	default:
-	}
-}
-
 // Run keeps the slots as needed until ctx ends, and leaves them as they are.
 func (k *Keeper) Run(ctx context.Context) {
 	var (
-		due    <-chan time.Time
-		logged string
-		delay  time.Duration // since the last failure, or 0 after a success
+		due     <-chan time.Time
+		retries backoff
 	)
 	for {
 		select {
@@ -124,31 +110,10 @@ func (k *Keeper) Run(ctx context.Context) {
 		case <-k.wake:
 		case <-due:
 		}
-		err := k.Sync(ctx)
-		if err == nil || ctx.Err() != nil {
-			due, logged, delay = nil, "", 0
-			if !k.listed {
-				due = time.After(time.Until(k.unansweredUntil))
-			}
-			continue
+		if due = retries.after(ctx, k.Sync(ctx), "Cannot reach the budget; retrying"); due == nil && !k.listed {
+			due = time.After(time.Until(k.unansweredUntil))
 		}
-		if err.Error() != logged {
-			logged = err.Error()
-			klog.FromContext(ctx).Error(err, "Cannot reach the budget; retrying")
-		}
-		delay = min(max(2*delay, time.Second), longestDelay(err))
-		due = time.After(wait.Jitter(delay, 1))
 	}
-}
-
-func longestDelay(err error) time.Duration {
-	switch {
-	case apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || apierrors.IsInvalid(err):
-		return 5 * time.Minute // someone has to fix it, and a kubelet's credentials never may
-	case apierrors.IsTooManyRequests(err) || errors.Is(err, context.DeadlineExceeded):
-		return time.Minute // a whole fleet may be asking
-	}
-	return 15 * time.Second
 }
 
 // Sync takes the slots that are needed and frees the rest. It asks again only
@@ -166,8 +131,9 @@ func (k *Keeper) Sync(ctx context.Context) error {
 	}
 	var errs []error
 	for _, need := range needs.List {
-		if c := k.claims[need]; c == nil || !c.current() {
-			errs = append(errs, k.claim(ctx, need))
+		carried := slices.Contains(needs.Carried, need)
+		if c := k.claims[need]; c == nil || !c.current() || carried && c.grant.Answer == caps.Full {
+			errs = append(errs, k.claim(ctx, need, carried))
 		}
 		k.publish(needs.List)
 	}
@@ -175,10 +141,14 @@ func (k *Keeper) Sync(ctx context.Context) error {
 }
 
 // claim answers a need, and watches for a reason to think again.
-func (k *Keeper) claim(ctx context.Context, need caps.Need) error {
-	p, err := k.acquire(ctx, need)
+func (k *Keeper) claim(ctx context.Context, need caps.Need, carried bool) error {
+	p, err := k.acquire(ctx, need, carried)
 	watching, stop := context.WithCancel(ctx)
 	c := &claim{grant: caps.Grant{Need: need, Answer: caps.Full, Slot: p.mine}, outdated: watching.Done(), stop: stop}
+	if last := k.claims[need]; last != nil {
+		last.stop()
+		c.tries = last.tries + 1
+	}
 	k.claims[need] = c
 	if err != nil {
 		stop()
@@ -189,9 +159,9 @@ func (k *Keeper) claim(ctx context.Context, need caps.Need) error {
 		c.grant.Answer = caps.Granted
 	}
 	go func() {
-		p.watch(watching, k.leases)
+		p.watch(watching, k.leases, p.goodFor(c.tries))
 		stop()
-		k.signal()
+		signal(k.wake)
 	}()
 	return nil
 }
@@ -269,7 +239,7 @@ func (k *Keeper) listOwn(ctx context.Context) error {
 		return err
 	}
 	for _, slot := range slots {
-		if slot.Holder == k.holder {
+		if slot.Holder == k.holder && !slot.Rollout {
 			k.held[slot.Name] = slot
 		}
 	}

@@ -204,7 +204,35 @@ func TestAFleetThatFailsTogetherIsNotCountedByEachOfItsNodes(t *testing.T) {
 			counts += a.client.requests["count"]
 		}
 		equal(t, "slots", len(s.holders()), 10)
-		equal(t, "counts", counts, 10)
+		equal(t, "counts", counts, 1)
+	})
+}
+
+func TestAWaiterSoonNoticesThatItsGroupHasGrown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore()
+		holder, waiter := start(t, s, "a", caps.Need{Percent: 10}), start(t, s, "b", caps.Need{Percent: 10})
+		holder.want(true)
+		waiter.client.set(func() { waiter.client.group = 19 })
+		waiter.want(true)
+		equal(t, "answer", waiter.answer(), caps.Full)
+		waiter.client.set(func() { waiter.client.group = 20 })
+		after(10 * time.Second)
+		equal(t, "answer", waiter.answer(), caps.Granted)
+	})
+}
+
+func TestATaintThatIsCarriedTakesASlotOverTheCapAndCountsAgainstTheRest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore()
+		holder, carrier, waiter := start(t, s, "a", caps.Need{Count: 1}), start(t, s, "b", caps.Need{Count: 1}), start(t, s, "c", caps.Need{Count: 1})
+		holder.want(true)
+		carrier.Need(caps.Needs{Node: carrier.need.Node, List: []caps.Need{carrier.need}, Carried: []caps.Need{carrier.need}})
+		synctest.Wait()
+		waiter.want(true)
+		holder.want(false)
+		after(time.Hour)
+		equal(t, "holders", s.holders(), []string{"b"})
 	})
 }
 

@@ -1,6 +1,7 @@
 package budget
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"strconv"
@@ -34,27 +35,41 @@ type pool struct {
 	version string
 	taken   map[string]bool
 	mine    string // the slot that we hold, if any
-	// nodes is how many Nodes a percentage is of, or 0 if that is not known.
-	nodes int
+	// carried has room whatever the cap.
+	carried bool
+	// count is of the Nodes that a percentage is of, and cluster of all Nodes. Either may be unknown.
+	count   census
+	cluster int
 }
 
+// add takes a holder's count, so that a fleet that fails together is not counted by each of its Nodes.
 func (p *pool) add(lease *coordinationv1.Lease) {
 	p.taken[lease.Name] = true
-	counted, _ := strconv.Atoi(lease.Annotations[nodesAnnotation])
-	if at := lease.Spec.AcquireTime; at != nil && time.Since(at.Time).Abs() < countGoodFor && counted >= largeFleet {
-		p.nodes = max(p.nodes, counted)
+	if shared := censusOf(lease); shared.isOf(p.need.Group, countGoodFor) && shared.Nodes >= largeFleet && shared.At.After(p.count.At) {
+		p.count = shared
 	}
 }
 
-// knownFull goes by a holder's count, so that a fleet that fails together is not
-// counted by each of its Nodes. That count can only ever keep a Node waiting.
-func (p pool) knownFull() bool { return p.nodes > 0 && p.room() <= 0 }
-
 func (p pool) room() int {
+	most := p.need.Count
 	if p.need.Percent > 0 {
-		return caps.Share(p.need.Percent, p.nodes) - len(p.taken)
+		most = caps.Share(p.need.Percent, cmp.Or(p.count.Nodes, p.cluster))
 	}
-	return p.need.Count - len(p.taken)
+	if p.carried {
+		return max(1, most-len(p.taken))
+	}
+	return most - len(p.taken)
+}
+
+// goodFor returns how long an answer stands with no news. Asking again is how a
+// percentage follows the size of its group, which grows fast while agents are
+// starting and have yet to report.
+func (p pool) goodFor(tries int) time.Duration {
+	const longest = 5 * time.Minute
+	if p.mine == "" && caps.Share(p.need.Percent, p.cluster) > len(p.taken) {
+		return min(longest, headStart<<min(tries, 10))
+	}
+	return longest
 }
 
 // pick chooses at random, to spread out a race, among only as many free names
@@ -78,10 +93,9 @@ func byName(name string) metav1.ListOptions {
 }
 
 // watch returns when the pool is worth another look: our slot has been touched,
-// there is room for us, or the watch has ended. Ending every few minutes is also
-// how a percentage follows the size of the fleet.
-func (p pool) watch(ctx context.Context, leases Leases) {
-	ctx, cancel := context.WithTimeout(ctx, wait.Jitter(5*time.Minute, 1))
+// there is room for us, or the watch has ended.
+func (p pool) watch(ctx context.Context, leases Leases, goodFor time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, wait.Jitter(goodFor, 1))
 	defer cancel()
 	opts := metav1.ListOptions{LabelSelector: slotSelector(p.need)}
 	if p.mine != "" {

@@ -11,7 +11,6 @@ import (
 	"context"
 	"fmt"
 	"path"
-	"strconv"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -22,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/utils/ptr"
 
+	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/internal/model/caps"
 	"github.com/muster/muster/pkg/plan"
 )
@@ -38,8 +38,6 @@ const (
 
 	// perAnnotation is the label that poolLabel has a value of.
 	perAnnotation = "muster.internal/per"
-	// nodesAnnotation is how many Nodes the holder counted for a percentage.
-	nodesAnnotation = "muster.internal/nodes"
 )
 
 // Leases is the part of a client for one namespace's Leases that slots need.
@@ -58,8 +56,8 @@ func (h Holder) labels(need caps.Need) map[string]string {
 	return map[string]string{budgetLabel: need.Budget, poolLabel: need.Pool, holderLabel: plan.LabelSafe(h.Node), instanceLabel: h.Instance}
 }
 
-// lease returns a slot to create. counted is 0 unless the Nodes were counted for it.
-func (h Holder) lease(need caps.Need, name string, counted int) *coordinationv1.Lease {
+// lease returns a slot to create. count is zero unless the Nodes were counted for it.
+func (h Holder) lease(need caps.Need, name string, count census) *coordinationv1.Lease {
 	lease := &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{
 			Name: name, Labels: h.labels(need),
@@ -70,9 +68,7 @@ func (h Holder) lease(need caps.Need, name string, counted int) *coordinationv1.
 	if need.Per != "" {
 		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, perAnnotation, need.Per)
 	}
-	if counted > 0 {
-		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, nodesAnnotation, strconv.Itoa(counted))
-	}
+	count.shareOn(lease)
 	return lease
 }
 
@@ -82,6 +78,8 @@ type Slot struct {
 	Holder
 	// Group is the label that the slot is counted under, as in "rack=r12", or "".
 	Group string
+	// Rollout is set for any Lease that is held for an edit. One that is no slot has no Budget.
+	Rollout bool
 
 	uid, owner types.UID
 }
@@ -99,6 +97,7 @@ func slotOf(lease *coordinationv1.Lease) Slot {
 		Name: lease.Name, Budget: lease.Labels[budgetLabel], Group: lease.Labels[poolLabel], uid: lease.UID,
 		Holder: Holder{ptr.Deref(lease.Spec.HolderIdentity, ""), lease.Labels[instanceLabel]},
 	}
+	_, slot.Rollout = lease.Labels[rolloutLabel]
 	if per := lease.Annotations[perAnnotation]; per != "" {
 		slot.Group = per + "=" + slot.Group
 	}
@@ -116,26 +115,21 @@ func List(ctx context.Context, leases Leases, node string) ([]Slot, error) {
 		opts = metav1.ListOptions{LabelSelector: holderLabel + "=" + plan.LabelSafe(node)}
 	}
 	var slots []Slot
-	for {
-		list, err := leases.List(ctx, opts)
-		if err != nil {
-			return nil, fmt.Errorf("list budget slots: %w", err)
+	err := kube.Each(ctx, leases.List, opts, func(lease *coordinationv1.Lease) error {
+		if slot := slotOf(lease); node == "" || slot.Node == node {
+			slots = append(slots, slot)
 		}
-		for i := range list.Items {
-			if slot := slotOf(&list.Items[i]); node == "" || slot.Node == node {
-				slots = append(slots, slot)
-			}
-		}
-		if list.Continue == "" {
-			return slots, nil
-		}
-		opts.Continue = list.Continue
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list budget slots: %w", err)
 	}
+	return slots, nil
 }
 
 // DryRun reports why node could not take a slot. It takes none.
 func DryRun(ctx context.Context, leases Leases, node *corev1.Node) error {
-	lease := Holder{Node: node.Name}.lease(caps.Need{Budget: "dry-run", Node: node.UID}, "dry-run.0", 0)
+	lease := Holder{Node: node.Name}.lease(caps.Need{Group: caps.Group{Budget: "dry-run"}, Node: node.UID}, "dry-run.0", census{})
 	_, err := leases.Create(ctx, lease, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	return err
 }
@@ -151,15 +145,4 @@ func Free(ctx context.Context, leases Leases, slot Slot) error {
 
 func slotSelector(n caps.Need) string {
 	return labels.Set{budgetLabel: n.Budget, poolLabel: n.Pool}.String()
-}
-
-// nodeSelector picks the Nodes that a percentage is of.
-func nodeSelector(n caps.Need) string {
-	switch {
-	case n.Per == "":
-		return ""
-	case n.Pool == "":
-		return "!" + n.Per
-	}
-	return labels.Set{n.Per: n.Pool}.String()
 }

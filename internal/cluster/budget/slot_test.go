@@ -26,8 +26,8 @@ func TestShareRoundsDownToAtLeastOne(t *testing.T) {
 
 // Agents of different versions share slots, so this must never change.
 func TestStoredFormOfASlot(t *testing.T) {
-	need := caps.Need{Budget: "disk", Pool: "a", Node: "uid"}
-	got := Holder{Node: "n1", Instance: "host"}.lease(need, need.Prefix()+"3", 0)
+	need := caps.Need{Group: caps.Group{Budget: "disk", Pool: "a"}, Node: "uid"}
+	got := Holder{Node: "n1", Instance: "host"}.lease(need, need.Prefix()+"3", census{})
 	want := metav1.ObjectMeta{
 		Name: "disk.ca978112ca1b.3",
 		Labels: map[string]string{
@@ -38,7 +38,7 @@ func TestStoredFormOfASlot(t *testing.T) {
 	if diff := cmp.Diff(want, got.ObjectMeta); diff != "" || *got.Spec.HolderIdentity != "n1" {
 		t.Errorf("held by %s (-want +got):\n%s", *got.Spec.HolderIdentity, diff)
 	}
-	if prefix := (caps.Need{Budget: "disk"}).Prefix(); prefix != "disk." {
+	if prefix := (caps.Need{Group: caps.Group{Budget: "disk"}}).Prefix(); prefix != "disk." {
 		t.Errorf("with no pool a name starts %s", prefix)
 	}
 }
@@ -46,7 +46,7 @@ func TestStoredFormOfASlot(t *testing.T) {
 func TestRacingPicksNeverPassTheCap(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for range 200 {
-		p := pool{need: caps.Need{Budget: "disk", Count: 1 + random.IntN(8)}, taken: map[string]bool{}}
+		p := pool{need: caps.Need{Group: caps.Group{Budget: "disk"}, Count: 1 + random.IntN(8)}, taken: map[string]bool{}}
 		for range random.IntN(p.need.Count) { // some are left from a higher cap
 			p.taken["disk."+strconv.Itoa(random.IntN(12))] = true
 		}

@@ -7,17 +7,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// CountNodes returns how many Nodes a label selector picks. It asks for a table,
-// which has a short row for each where a list would have the whole Node.
-func (c *Client) CountNodes(ctx context.Context, selector string) (int, error) {
-	request := c.core.list().Resource("nodes").Param("includeObject", string(metav1.IncludeNone)).
-		SetHeader("Accept", "application/json;as=Table;g=meta.k8s.io;v=v1")
-	if selector == "" {
-		request.Param("limit", "1") // the server counts the rest, but not with a selector
-	} else {
-		request.Param("labelSelector", selector)
+// Count returns how many objects a label selector picks. It asks for a table,
+// which has a short row for each where a list would have the whole object.
+func (r *Resource[T, L]) Count(ctx context.Context, selector string) (int, error) {
+	opts := metav1.ListOptions{Limit: 1} // the server counts the rest, but not with a selector
+	if selector != "" {
+		opts = metav1.ListOptions{LabelSelector: selector, ResourceVersion: "0"} // from its cache
 	}
-	body, err := request.DoRaw(ctx)
+	body, err := r.at(r.client.list(), &opts).Param("includeObject", string(metav1.IncludeNone)).
+		SetHeader("Accept", "application/json;as=Table;g=meta.k8s.io;v=v1").DoRaw(ctx)
 	if err != nil {
 		return 0, err
 	}

@@ -154,6 +154,7 @@ func (p *factPacker) encode(set facts.Set) string {
 func packAccount(r Report) string {
 	r.ConfigError, r.Error = clip(r.ConfigError), clip(r.Error)
 	r.Checks, r.Keys, r.Rollout.Waiting = slices.Clone(r.Checks), clipChanges(r.Keys), clipChanges(r.Rollout.Waiting)
+	r.Rollout.Message = strings.ToValidUTF8(r.Rollout.Message[:min(len(r.Rollout.Message), 4*maxText)], "")
 	for i := range r.Checks {
 		r.Checks[i].Message = clip(r.Checks[i].Message)
 	}
@@ -167,7 +168,7 @@ func packAccount(r Report) string {
 		case step == 0:
 			for i, c := range r.Checks {
 				if c.Passed(false) {
-					r.Checks[i] = health.Status{Name: c.Name, State: c.State, Gate: c.Gate, Probe: c.Probe}
+					r.Checks[i] = health.Status{Name: c.Name, State: c.State, Gate: c.Gate, Probe: c.Probe, Judged: c.Judged, Trial: c.Trial}
 				}
 			}
 			continue

@@ -20,8 +20,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 
+	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/internal/decide/health"
-	"github.com/muster/muster/internal/decide/rules"
+	"github.com/muster/muster/internal/decide/rollout"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/pkg/plan"
 )
@@ -61,9 +62,9 @@ type Report struct {
 	// FeatureFiles is the directory that its feature facts are from.
 	FeatureFiles string `json:"featureFiles,omitempty"`
 
-	Checks  []health.Status     `json:"checks,omitempty"`
-	Rollout rules.RolloutStatus `json:"rollout,omitzero"`
-	Capped  []health.Capped     `json:"capped,omitempty"`
+	Checks  []health.Status `json:"checks,omitempty"`
+	Rollout rollout.Status  `json:"rollout,omitzero"`
+	Capped  []health.Capped `json:"capped,omitempty"`
 	// Keys has muster's taints, and the keys that are wanted and not written.
 	Keys []plan.Change `json:"keys,omitempty"`
 	// Shortened is set if some checks or keys did not fit.
@@ -131,19 +132,14 @@ func List(ctx context.Context, leases Lister, node string) (map[string][]*Stored
 	if node != "" {
 		opts = metav1.ListOptions{LabelSelector: nodeLabel + "=" + plan.LabelSafe(node)}
 	}
-	for {
-		list, err := leases.List(ctx, opts)
-		if err != nil {
-			return nil, fmt.Errorf("list the agents' reports: %w", err)
+	err := kube.Each(ctx, leases.List, opts, func(lease *coordinationv1.Lease) error {
+		if s, err := Parse(lease); err == nil && (node == "" || s.Node == node) {
+			byNode[s.Node] = append(byNode[s.Node], s)
 		}
-		for i := range list.Items {
-			if s, err := Parse(&list.Items[i]); err == nil && (node == "" || s.Node == node) {
-				byNode[s.Node] = append(byNode[s.Node], s)
-			}
-		}
-		if list.Continue == "" {
-			return byNode, nil
-		}
-		opts.Continue = list.Continue
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list the agents' reports: %w", err)
 	}
+	return byNode, nil
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
+	"github.com/muster/muster/internal/model/caps"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/sleep"
@@ -41,6 +42,8 @@ type Subject struct {
 	Config *config.Config
 	Facts  facts.Set
 	Report Report
+	// Limits are those that the Node counts in.
+	Limits []caps.Need
 }
 
 // A Writer keeps one agent's report current.
@@ -126,7 +129,8 @@ func (w *Writer) newest(known Subject) Subject {
 
 // differs ignores wording, such as a probe's output, which the next renewal brings up to date.
 func (s Subject) differs(other Subject) bool {
-	return other.Node == nil || s.Node.UID != other.Node.UID || !s.Facts.Equal(other.Facts) || !reflect.DeepEqual(s.Report.gist(), other.Report.gist())
+	return other.Node == nil || s.Node.UID != other.Node.UID || !s.Facts.Equal(other.Facts) ||
+		!slices.Equal(s.Limits, other.Limits) || !reflect.DeepEqual(s.Report.gist(), other.Report.gist())
 }
 
 func (r Report) gist() Report {
@@ -201,10 +205,16 @@ func (w *Writer) leaseFor(s Subject) *coordinationv1.Lease {
 	if packed == "" || len(packed) > room {
 		packed = packFacts(s.Facts, s.Config.Demand(), room)
 	}
+	labels := map[string]string{Label: s.Config.Instance, nodeLabel: plan.LabelSafe(s.Node.Name)}
+	for _, limit := range s.Limits {
+		if key, value := limit.Label(); limit.Percent > 0 {
+			labels[key] = value
+		}
+	}
 	return &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{
 			Name:            Name(s.Node.Name, s.Config.Instance),
-			Labels:          map[string]string{Label: s.Config.Instance, nodeLabel: plan.LabelSafe(s.Node.Name)},
+			Labels:          labels,
 			Annotations:     map[string]string{reportAnnotation: account, factsAnnotation: packed},
 			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: s.Node.Name, UID: s.Node.UID}},
 		},

@@ -313,6 +313,9 @@ func (a *Assessment) State(name string) check.State {
 	}
 }
 
+// Out reports whether the Node is out of service, or was when it was deleted.
+func (a *Assessment) Out() bool { return a.out }
+
 // Probes returns what is to run on this machine.
 func (a *Assessment) Probes() (specs []check.Spec) {
 	for _, v := range a.verdicts {

@@ -112,7 +112,7 @@ func (m *machine) pass() {
 	m.assessed = health.Assess(in)
 	equal(m.t, m.memory(), in.Memory) // it is pure
 
-	desired, slots := plan.Desired{TakeOver: m.config.TakeOver}, &health.Slots{Node: m.node, Record: record, Unlimited: true}
+	desired, slots := plan.Desired{TakeOver: m.config.TakeOver}, &health.Slots{Node: m.node, Record: record, Unlimited: true, Out: m.assessed.Out()}
 	m.assessed.Want(&desired, slots)
 	memo, _ := json.Marshal(m.assessed.Memory)
 	desired.Memo, m.capped = string(memo), slots.Capped()

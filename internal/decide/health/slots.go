@@ -19,10 +19,15 @@ type Slots struct {
 	Grants caps.Grants
 	// Labels has the Node's labels as they are about to be, for those that a budget is per.
 	Labels map[string]string
+	// Earlier has, by a budget's name, the one that an edit replaces with it. Other
+	// Nodes are still counted there, so it must allow a taint too.
+	Earlier map[string]config.Budget
 	// Unlimited takes every budget to have room, and needs no slot.
 	Unlimited bool
 	// Frozen is set while no key will be written, when a new slot would be wasted.
 	Frozen bool
+	// Out is set for a Node that is out of service. It counts against no cap, so it may not start to evict.
+	Out bool
 
 	needs  caps.Needs
 	capped []Capped
@@ -45,17 +50,42 @@ func (s *Slots) Capped() []Capped {
 	return slices.Compact(s.capped)
 }
 
-// Ask needs one of b's slots, and returns the answer so far. A Node uses one
-// slot however often it asks.
-func (s *Slots) Ask(b *config.Budget) caps.Grant {
-	need := caps.Need{Budget: b.Name, Per: b.Per, Pool: s.Labels[b.Per], Count: b.Count, Percent: b.Percent, Node: s.Node.UID}
-	if s.Unlimited {
-		return caps.Grant{Need: need, Answer: caps.Granted}
+// Evicts reports whether a key is a NoExecute taint.
+func Evicts(key plan.Key) bool {
+	return key.Kind == plan.Taint && strings.HasSuffix(key.Name, ":"+string(corev1.TaintEffectNoExecute))
+}
+
+// InForce returns the budgets that must allow one of b's taints, in the order to ask them.
+func (s *Slots) InForce(b config.Budget) []config.Budget {
+	all := []config.Budget{b}
+	if earlier, replaced := s.Earlier[b.Name]; replaced && earlier.Group(s.Labels).Prefix() == b.Group(s.Labels).Prefix() {
+		all[0] = earlier
+	} else if replaced {
+		all = []config.Budget{earlier, b}
 	}
-	if need.Node != "" && !slices.Contains(s.needs.List, need) { // only a Node that exists can own a slot
-		s.needs.List = append(s.needs.List, need)
+	return slices.DeleteFunc(all, config.Budget.Unlimited)
+}
+
+// ask needs a slot of each budget, and returns the answer so far. A Node uses one
+// slot however often it asks. It asks for the next only once it has the last, so
+// that no two Nodes each hold what the other waits for.
+func (s *Slots) ask(budgets []config.Budget, carried bool) caps.Grant {
+	grant := caps.Grant{Answer: caps.Granted}
+	for _, b := range budgets {
+		if s.Unlimited || grant.Answer != caps.Granted {
+			break
+		}
+		need := b.Need(s.Labels)
+		need.Node = s.Node.UID
+		if need.Node != "" && !slices.Contains(s.needs.List, need) { // only a Node that exists can own a slot
+			s.needs.List = append(s.needs.List, need)
+		}
+		if carried && !slices.Contains(s.needs.Carried, need) {
+			s.needs.Carried = append(s.needs.Carried, need)
+		}
+		grant = s.Grants.For(need)
 	}
-	return s.Grants.For(need)
+	return grant
 }
 
 // Carries reports whether the Node has a taint that muster set.
@@ -66,28 +96,36 @@ func (s *Slots) Carries(key plan.Key) bool {
 }
 
 // Limit returns what is wanted of a taint as far as its budget allows. A taint
-// that is held on the Node counts as one that is wanted.
+// that is held on the Node counts as one that is wanted, and one that the Node
+// carries is never lifted for want of a slot.
 func (s *Slots) Limit(b *config.Budget, key plan.Key, want plan.Want) (plan.Want, caps.Grant) {
 	carried := s.Carries(key)
-	if wanted := want.State == plan.Present || want.State == plan.Hold && carried; b == nil || !wanted {
+	granted := caps.Grant{Answer: caps.Granted}
+	switch wanted := want.State == plan.Present || want.State == plan.Hold && carried; {
+	case !wanted:
 		return want, caps.Grant{}
-	}
-	if s.Frozen && !carried {
+	case s.Out && !carried && Evicts(key):
+		want.State, want.Why = plan.Absent, want.Why+"; the Node is out, so it evicts nothing"
+		return want, granted
+	case b == nil || s.Out || len(s.InForce(*b)) == 0:
+		return want, granted
+	case s.Frozen && !carried:
 		want.State = plan.Hold
 		return want, caps.Grant{}
 	}
-	grant := s.Ask(b)
-	s.capped = append(s.capped, Capped{Taint: key.Name, Budget: *b, Slot: grant.Slot, Waiting: grant.Answer == caps.Full})
-	switch grant.Answer {
-	case caps.Full:
-		want.State, want.Why = plan.Absent, want.Why+"; waiting for a slot of budget "+b.Name
-	case caps.Pending:
+
+	grant := s.ask(s.InForce(*b), carried)
+	switch {
+	case carried:
 		// The taint may be standing on a slot of the budget or the group that it had before.
-		s.needs.KeepOthers = s.needs.KeepOthers || carried
-		if want.State == plan.Present {
-			want.State, want.Why = plan.Hold, strings.TrimSuffix(want.Why+"; it has no budget slot yet: "+grant.Error, ": ")
-		}
+		s.needs.KeepOthers = s.needs.KeepOthers || grant.Answer != caps.Granted
+		grant.Answer = caps.Granted
+	case grant.Answer == caps.Full:
+		want.State, want.Why = plan.Absent, want.Why+"; waiting for a slot of budget "+grant.Need.Budget
+	case grant.Answer == caps.Pending:
+		want.State, want.Why = plan.Hold, strings.TrimSuffix(want.Why+"; it has no budget slot yet: "+grant.Error, ": ")
 	}
+	s.capped = append(s.capped, Capped{Taint: key.Name, Budget: *b, Slot: grant.Slot, Waiting: grant.Answer == caps.Full})
 	return want, grant
 }
 
@@ -103,6 +141,8 @@ func (s *Slots) Needs(desired plan.Desired) caps.Needs {
 			needs.KeepOthers = true
 		}
 	}
-	slices.SortFunc(needs.List, func(a, b caps.Need) int { return strings.Compare(a.Budget, b.Budget) })
+	bySlots := func(a, b caps.Need) int { return strings.Compare(a.Prefix(), b.Prefix()) }
+	slices.SortFunc(needs.List, bySlots)
+	slices.SortFunc(needs.Carried, bySlots)
 	return needs
 }

@@ -49,6 +49,8 @@ type Status struct {
 	// Probe identifies what it probes, so that a preview can tell whether State
 	// holds for another config's check of this name.
 	Probe string `json:"probe,omitempty"`
+	// Judged does the same for the settings that turn the probe's runs into State.
+	Judged string `json:"judged,omitempty"`
 }
 
 // Statuses returns where each configured check stands, and then each that is
@@ -65,6 +67,7 @@ func (a *Assessment) Statuses() []Status {
 
 func (v *verdict) status() Status {
 	s := Status{Name: v.Name, State: v.state, Probe: cmp.Or(v.ProbeID, v.memory.Probe), Trial: v.trial}
+	s.Judged = v.Judged()
 	s.Held, s.Repeats = v.memory.Held, len(v.memory.Repeats)
 	if v.state == NotApplicable && !v.memory.troubled() {
 		return s

@@ -22,6 +22,9 @@ func (a *Assessment) try(v *verdict) {
 		a.pardon(v, p)
 	}
 	v.discountCleared()
+	if v.Gate != "" && v.inScope() {
+		a.gate(v)
+	}
 	if v.gone && a.pardoned(v) {
 		v.state = NotApplicable
 	}
@@ -48,16 +51,21 @@ func (a *Assessment) trialVotes(v *verdict, keys []plan.Key, slots *Slots, cast 
 	terms := v.memory.Terms
 	lifts := v.silence != nil || a.pardoned(v) || terms.Taint != nil && !v.memory.troubled()
 
-	var faultTaint plan.Key
-	if terms.Taint != nil && !lifts {
-		faultTaint = plan.TaintKey(*terms.Taint)
+	var decided plan.Key
+	if v.Gate != "" && !v.memory.troubled() { // a gate never waits
+		decided = plan.TaintKey(*v.Taint)
+		w, want := a.taintVote(v, slots)
+		want.Value = v.Taint.Value
+		cast(decided, w, want)
+	} else if terms.Taint != nil && !lifts {
+		decided = plan.TaintKey(*terms.Taint)
 		want := plan.Want{Value: terms.Taint.Value, Why: "check " + v.Name + " failed, and an edit to it is waiting"}
 		w, want := a.withinBudget(v, slots, *terms.Taint, terms.Budget, want)
-		cast(faultTaint, w, want)
+		cast(decided, w, want)
 	}
 	for _, key := range keys {
 		switch {
-		case key == faultTaint:
+		case key == decided:
 		case key.Kind == plan.Taint && lifts:
 			cast(key, wantsOff, lift)
 		default:

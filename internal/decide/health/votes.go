@@ -134,21 +134,10 @@ func (v *verdict) wasTainting() bool {
 
 func (a *Assessment) withinBudget(v *verdict, slots *Slots, taint corev1.Taint, budget *config.Budget, wanted plan.Want) (weight, plan.Want) {
 	key := plan.TaintKey(taint)
-	if a.out {
-		// A Node that is out counts against no cap, so it may not evict either.
-		budget, v.note.Waiting = nil, false
-		if taint.Effect == corev1.TaintEffectNoExecute && !slots.Carries(key) {
-			return wantsOff, plan.Want{State: plan.Absent, Why: wanted.Why + "; the Node is out, so it evicts nothing"}
-		}
-	}
 	want, grant := slots.Limit(budget, key, wanted)
 	v.slot = grant.Slot
-	switch {
-	case grant.Answer != caps.Pending:
-		v.note.Waiting = grant.Answer == caps.Full
-	case budget != nil && wanted.State == plan.Present && !slots.Frozen && !slots.Carries(key):
-		// When a fleet fails together most answers are "full", which then costs no second write.
-		v.note.Waiting = true
+	if grant.Answer != caps.Pending || grant.Error != "" {
+		v.note.Waiting = grant.Answer != caps.Granted
 	}
 	switch want.State {
 	case plan.Present:

@@ -39,7 +39,8 @@ func (w *world) foreignTaint(value string) {
 
 func TestACheckDrivesItsConditionAndTaint(t *testing.T) {
 	w := newWorld(t, checkA)
-	w.wantNoWrite()
+	w.pass()
+	equal(t, 0, len(w.Node.Spec.Taints)+len(w.Node.Status.Conditions))
 	w.verdict("a", check.Failing, "read-only\nsince noon")
 	equal(t, "check a failed 3 times: read-only", w.change(taintK).Why)
 	w.want(taintK, "a")

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster/muster/internal/decide/health"
+	"github.com/muster/muster/internal/decide/rollout"
 	"github.com/muster/muster/internal/model/probe"
 	"github.com/muster/muster/pkg/plan"
 )
@@ -19,7 +20,7 @@ const MemoVersion = 1
 type memo struct {
 	Version int `json:"version"`
 	health.Memory
-	Rollout rolloutMemory         `json:"rollout,omitzero"`
+	Rollout rollout.Memory        `json:"rollout,omitzero"`
 	Pasts   map[string]probe.Past `json:"pasts,omitempty"`
 }
 
@@ -44,11 +45,12 @@ func readMemo(node *corev1.Node, instance string) memo {
 	return m
 }
 
-// encode returns "" if there is nothing to remember.
+// RolloutOf returns where an instance's agent last stood in the rollout, as its Node has it.
+func RolloutOf(node *corev1.Node, instance string) rollout.Memory {
+	return readMemo(node, instance).Rollout
+}
+
 func (m memo) encode() string {
-	if m.IsEmpty() && len(m.Pasts) == 0 && m.Rollout.Revision == "" {
-		return ""
-	}
 	m.Version = MemoVersion
 	text, _ := json.Marshal(m) // strings, numbers and the times of this era always marshal
 	return string(text)

@@ -135,19 +135,6 @@ func TestABudgetCapsTheTaintsOfNodeFeatureRules(t *testing.T) {
 	equal(t, []string{"b"}, w.needs())
 }
 
-func TestAnEditedNodeFeatureRuleWaitsForTheRollout(t *testing.T) {
-	w := rolledOut(t)
-	w.gpus(2)
-	w.configureNFD(before, countGPUs)
-	w.want(gpuCount, "2")
-	w.gpus(3)
-	w.want(gpuCount, "3")
-	w.configureNFD(before, strings.Replace(countGPUs, "}}'", "}}x'", 1))
-	w.want(gpuCount, "3")
-	w.answers[rollout] = granted
-	w.want(gpuCount, "3x")
-}
-
 func TestNodeFeatureRulesWorkFromAReport(t *testing.T) {
 	option := func(name, test string) string {
 		return "{name: " + name + ", labels: {x.io/" + name + ": 1}, matchFeatures: [{feature: kernel.config, matchExpressions: {" + name + ": " + test + "}}]}"

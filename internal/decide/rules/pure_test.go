@@ -43,7 +43,7 @@ func checkPlainType(t *testing.T, path string, of reflect.Type, seen map[reflect
 func busyWorld(t *testing.T) *world {
 	t.Helper()
 	w := sharing(t)
-	w.configure(paced + shared + "\n- {name: c, kernelLog: {pattern: x}, when: {not: cpu-count >= 4}}\n- {name: d, expect: cpu-count}")
+	w.configure(shared + "\n- {name: c, kernelLog: {pattern: x}, when: {not: cpu-count >= 4}}\n- {name: d, expect: cpu-count}")
 	w.boot("1")
 	w.answers["health"] = granted
 	w.verdict("a", check.Failing, "down")

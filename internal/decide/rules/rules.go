@@ -6,16 +6,19 @@ package rules
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster/muster/internal/decide/health"
+	"github.com/muster/muster/internal/decide/rollout"
 	"github.com/muster/muster/internal/model/caps"
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/model/orders"
+	"github.com/muster/muster/internal/model/turns"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -24,7 +27,9 @@ type World struct {
 	// Config is left out of JSON, where its own files stand for it.
 	Config *config.Config `json:"-"`
 	// Version is the agent's. A new one is rolled out like a new config.
-	Version string    `json:"version,omitempty"`
+	Version string `json:"version,omitempty"`
+	// Install is the namespace of the agent's Leases.
+	Install string    `json:"install,omitempty"`
 	Now     time.Time `json:"now"`
 	Facts   facts.Set `json:"facts"`
 	// Results and Announced are by check. Announced is the last match that has had its Event.
@@ -38,6 +43,7 @@ type World struct {
 	// Unseen is set until the API server has first said whether the Node exists.
 	Unseen bool        `json:"unseen,omitempty"`
 	Grants caps.Grants `json:"grants,omitempty"`
+	Turns  turns.View  `json:"-"`
 	// Unlimited takes every budget and the rollout to have room, for a preview.
 	Unlimited bool `json:"unlimited,omitempty"`
 }
@@ -46,6 +52,9 @@ type World struct {
 type Decision struct {
 	Desired plan.Desired
 	Needs   caps.Needs
+	Turns   turns.Want
+	// Limits are the rollout and the budgets that the Node counts in.
+	Limits []caps.Need
 	// Probes are the checks to run on this machine.
 	Probes []check.Spec
 	// Notices are Events to post once Desired has been written.
@@ -56,9 +65,11 @@ type Decision struct {
 	Checks []health.Status
 	// Memory has the faults, and how a return stands.
 	Memory  health.Memory
-	Rollout RolloutStatus
-	Capped  []health.Capped
-	Orders  orders.Orders
+	Rollout rollout.Status
+	// Forecast is given in place of Rollout if the World is Unlimited.
+	Forecast rollout.Forecast
+	Capped   []health.Capped
+	Orders   orders.Orders
 	// RuleProblems are the mistakes in NodeFeatureRules that show only on a machine.
 	RuleProblems []string
 }
@@ -77,35 +88,44 @@ func Decide(w World) Decision {
 	e.attributes()
 	checks := e.checks()
 	pasts := e.recall(checks, before.Pasts, d.Orders.Clears)
-	e.health = health.Assess(health.Input{
+	input := health.Input{
 		Checks: checks, Node: e.Node, Record: e.record, Memory: before.Memory, Orders: d.Orders, Boot: w.Facts.Value("host-boot_id"), Now: w.Now,
 		Last: w.Last, Instance: w.Config.Instance, TakeOver: w.Config.TakeOver,
-	})
+	}
+	e.health = health.Assess(input)
 	for i := range w.Config.Rules {
 		e.rule(&w.Config.Rules[i])
 	}
 
-	// Then come the limits on them.
+	// Then come the limits on them: whether an edit may land, and the budgets.
+	frozen := d.Orders.Pause != nil || errors.Is(e.recordErr, plan.ErrNewerRecord)
+	pacer := rollout.New(rollout.Input{
+		Memory: before.Rollout, Offered: e.revision(), Node: e.Node, Install: w.Install, Instance: w.Config.Instance, Record: e.record,
+		View: w.Turns, Now: w.Now, Paused: frozen, Out: e.health.Out(), Preview: w.Unlimited,
+	}, e.desired)
+	waiting := e.pace(pacer, input)
 	slots := &health.Slots{
-		Node: e.Node, Record: e.record, Grants: w.Grants, Unlimited: w.Unlimited, Labels: e.Node.Labels,
-		Frozen: d.Orders.Pause != nil || errors.Is(e.recordErr, plan.ErrNewerRecord),
+		Node: e.Node, Record: e.record, Grants: w.Grants, Earlier: pacer.Earlier(), Unlimited: w.Unlimited, Frozen: frozen, Out: e.health.Out(),
 	}
-	after := memo{Memory: e.health.Memory, Pasts: pasts.stored}
-	after.Rollout, d.Rollout = e.rollOut(before.Rollout, slots)
-	slots.Labels = e.poolLabels()
+	slots.Labels = e.poolLabels(slots.Earlier)
 	e.limitTaints(slots)
 	e.health.Want(&e.desired, slots)
-	d.Needs, d.Capped = slots.Needs(e.desired), slots.Capped()
-	// With no record to go by, any slot may be standing for a taint.
-	d.Needs.KeepOthers = d.Needs.KeepOthers || e.recordErr != nil
+	d.Needs, d.Capped, d.Checks = slots.Needs(e.desired), slots.Capped(), e.health.Statuses()
+	// Any slot may be standing for a taint if there is no record to go by, or if an edit takes its budget away.
+	d.Needs.KeepOthers = d.Needs.KeepOthers || e.recordErr != nil || slices.ContainsFunc(waiting, func(c plan.Change) bool {
+		return c.Kind == plan.Taint && c.Op == plan.Remove
+	})
+	pacer.Soak(soakHealth(d.Checks))
+	d.Rollout, d.Forecast, d.Turns = pacer.Status, pacer.Forecast, pacer.Want
+	d.Limits = append(pacer.Limits(), e.limits(slots, d.Checks)...)
 	if d.Orders.Pause != nil {
 		e.freeze("paused " + d.Orders.Pause.String())
 	}
 
-	e.desired.Memo, d.Memory = after.encode(), after.Memory
-	d.Desired, d.Probes, d.Notices, d.Checks = e.desired, e.probes(), e.health.Notices, e.health.Statuses()
+	e.desired.Memo = memo{Memory: e.health.Memory, Rollout: pacer.Memory, Pasts: pasts.stored}.encode()
+	d.Desired, d.Probes, d.Notices, d.Memory = e.desired, e.probes(), e.health.Notices, e.health.Memory
 	pasts.give(d.Probes)
-	d.Next = earliest(e.health.Next, d.Orders.NextEnd, d.Rollout.SoaksUntil)
+	d.Next = earliest(e.health.Next, d.Orders.NextEnd, pacer.Next)
 	return d
 }
 
@@ -117,7 +137,7 @@ type evaluation struct {
 	health    *health.Assessment
 
 	desired plan.Desired
-	// budgets has the budget of each taint in desired that has one.
+	// budgets has the budget, or nil, of each of the rules' taints in desired.
 	budgets map[plan.Key]*config.Budget
 
 	writers *config.Writers         // made on first use

@@ -36,7 +36,7 @@ type world struct {
 	rules.World
 	t     *testing.T
 	flags config.Flags
-	// answers has what each budget says to a need. One that is not there is Pending.
+	// answers has what each budget says to a need. One that is not there has room.
 	answers map[string]caps.Answer
 }
 
@@ -52,9 +52,10 @@ func newWorld(t *testing.T, text string) *world {
 	return w
 }
 
+// configure has every edit land at once. Package rollout tests the pace.
 func (w *world) configure(text string) {
 	w.t.Helper()
-	err := os.WriteFile(w.flags.Config, []byte("apiVersion: muster.internal/v1\n"+text), 0o644)
+	err := os.WriteFile(w.flags.Config, []byte("apiVersion: muster.internal/v1\n"+text+"\nrollout: {maxNodes: 100%}"), 0o644)
 	if err == nil {
 		w.Config, err = configfile.Load(hostfs.OS, w.flags)
 	}
@@ -98,7 +99,11 @@ func (w *world) decide() rules.Decision {
 		asked := len(w.Grants)
 		for _, need := range d.Needs.List {
 			if !slices.ContainsFunc(w.Grants, func(g caps.Grant) bool { return g.Need == need }) {
-				w.Grants = append(w.Grants, caps.Grant{Need: need, Answer: w.answers[need.Budget]})
+				answer, given := w.answers[need.Budget]
+				if !given {
+					answer = caps.Granted
+				}
+				w.Grants = append(w.Grants, caps.Grant{Need: need, Answer: answer})
 			}
 		}
 		if len(w.Grants) == asked {

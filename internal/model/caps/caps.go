@@ -13,10 +13,7 @@ import (
 
 // A Need asks for one of a budget's slots.
 type Need struct {
-	Budget string `json:"budget"`
-	// Per is the label that the cap is for each value of, and Pool this Node's value.
-	Per  string `json:"per,omitempty"`
-	Pool string `json:"pool,omitempty"`
+	Group
 	// One of Count and Percent is set.
 	Count   int     `json:"count,omitempty"`
 	Percent float64 `json:"percent,omitempty"`
@@ -28,8 +25,12 @@ type Need struct {
 type Needs struct {
 	// Node is empty if there is none, and then no slot is of any use.
 	Node types.UID
-	// List has one Need for each budget, at most.
+	// List has one Need for each set of slots, at most.
 	List []Need
+	// Carried has those of List whose taint is on the Node already. Such a taint
+	// is never lifted for want of a slot, so it takes one even above the cap, and
+	// then counts against the other Nodes.
+	Carried []Need
 	// KeepOthers frees nothing, because the Node has a taint that a slot outside
 	// List may be standing for.
 	KeepOthers bool
@@ -69,18 +70,35 @@ func (g Grants) For(need Need) Grant {
 	return Grant{Need: need}
 }
 
-// Prefix starts the names of the need's slots. A label's value may not be valid
+// A Group is the Nodes that share one set of a budget's slots.
+type Group struct {
+	Budget string `json:"budget"`
+	// Per is the label that the cap is for each value of, and Pool the group's value.
+	Per  string `json:"per,omitempty"`
+	Pool string `json:"pool,omitempty"`
+}
+
+// Prefix starts the names of the group's slots. A label's value may not be valid
 // in a name, so it is hashed.
-func (n Need) Prefix() string {
-	if n.Pool == "" {
-		return n.Budget + "."
+func (g Group) Prefix() string {
+	if g.Pool == "" {
+		return g.Budget + "."
 	}
-	return fmt.Sprintf("%s.%.6x.", n.Budget, sha256.Sum256([]byte(n.Pool)))
+	return fmt.Sprintf("%s.%.6x.", g.Budget, sha256.Sum256([]byte(g.Pool)))
+}
+
+// Label returns the label that the reports of the group's Nodes have, by which they are counted.
+func (g Group) Label() (key, value string) {
+	key = "budget.muster.internal/" + g.Budget
+	if g.Per != "" {
+		key += fmt.Sprintf(".%.2x", sha256.Sum256([]byte(g.Per)))
+	}
+	return key, g.Pool
 }
 
 // Covers goes by a slot's name, which unlike its labels cannot be edited.
-func (n Need) Covers(slot string) bool {
-	index, ok := strings.CutPrefix(slot, n.Prefix())
+func (g Group) Covers(slot string) bool {
+	index, ok := strings.CutPrefix(slot, g.Prefix())
 	_, err := strconv.Atoi(index)
 	return ok && err == nil
 }

@@ -3,6 +3,7 @@
 package config
 
 import (
+	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
 	"time"
@@ -25,11 +26,10 @@ const (
 type Config struct {
 	// Rules has the top-level keys, then the file's rules, then the flags.
 	// The later wins.
-	Rules  []Rule
-	Checks []Check
-	NFD    NFD
-	// Rollout is nil if harmful changes are not paced.
-	Rollout *Rollout
+	Rules   []Rule
+	Checks  []Check
+	NFD     NFD
+	Rollout Rollout
 
 	Publish, TakeOver []string
 	Instance          string
@@ -116,6 +116,8 @@ type Check struct {
 	ScopeID string
 	// OnReturn is set if it runs once for each `muster return`, and at no other time.
 	OnReturn bool
+	// Digest changes with anything that is written for the check.
+	Digest string
 	// ReadsLog is set for a log probe, and Windowed if it has within.
 	ReadsLog, Windowed bool
 	// Condition is True while the check passes, unless Inverted.
@@ -136,7 +138,7 @@ type Check struct {
 
 	Taint    *corev1.Taint
 	Required bool
-	// Gate and Budget need a Taint, and exclude each other.
+	// A check with a Taint has one of Gate and Budget.
 	Gate   Gate
 	Budget *Budget
 }
@@ -179,43 +181,6 @@ const (
 	GateOnce Gate = "once"
 )
 
-// A Budget caps how many Nodes do something at once.
-type Budget struct {
-	// Name is shared by every agent that shares the slots. A check's own budget
-	// has the check's name.
-	Name string `json:"name"`
-	// One of Count and Percent is set.
-	Count   int     `json:"count,omitempty"`
-	Percent float64 `json:"percent,omitempty"`
-	// Per is a label key, each value of which has that many slots.
-	Per string `json:"per,omitempty"`
-}
-
-// Cap says how many Nodes it allows, as in "5% of Nodes per rack".
-func (b Budget) Cap() string {
-	text := fmt.Sprintf("%d Nodes", b.Count)
-	switch {
-	case b.Percent > 0:
-		text = fmt.Sprintf("%g%% of Nodes", b.Percent)
-	case b.Count == 1:
-		text = "1 Node"
-	}
-	if b.Per != "" {
-		text += " per " + b.Per
-	}
-	return text
-}
-
-// RolloutBudget names the rollout's slots. No check or budget can have a dot in its name.
-const RolloutBudget = "muster.rollout"
-
-// A Rollout paces harmful changes across the fleet.
-type Rollout struct {
-	Budget
-	// Soak is how long a Node keeps its slot after such a change.
-	Soak time.Duration
-}
-
 // Hash identifies the content of the config file and the files it includes.
 func (c *Config) Hash() string { return hex.EncodeToString(c.Version.Digest[:6]) }
 
@@ -240,4 +205,10 @@ func (c Check) Facts() []string {
 		names = append(names, argument.Facts()...)
 	}
 	return names
+}
+
+// Judged identifies the settings, other than its probe, that decide the check's verdict.
+func (c Check) Judged() string {
+	settings := fmt.Sprint(c.Interval, c.Timeout, c.FailureThreshold, c.SuccessThreshold, c.Event, c.Until.String())
+	return fmt.Sprintf("%.3x", sha256.Sum256([]byte(settings)))
 }

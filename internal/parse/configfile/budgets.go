@@ -3,14 +3,11 @@ package configfile
 import (
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/suggest"
 	"github.com/muster/muster/pkg/plan"
 )
-
-const defaultSoak = time.Minute
 
 func (l *loader) limits(doc *document) {
 	l.budgets = map[string]*config.Budget{}
@@ -20,19 +17,21 @@ func (l *loader) limits(doc *document) {
 		}
 		l.budgets[name] = l.budget(name, d.Self, d.capDoc)
 	}
-	if d := doc.Rollout; d.Self.given() {
-		l.config.Rollout = &config.Rollout{Budget: *l.budget(config.RolloutBudget, d.Self, d.capDoc), Soak: l.duration(d.Soak, defaultSoak)}
+	d, rollout := doc.Rollout, config.DefaultRollout
+	if d.MaxNodes.given() {
+		rollout.Budget = *l.budget(config.RolloutBudget, d.Self, d.capDoc)
+	} else {
+		rollout.Per = l.per(d.Per)
 	}
+	rollout.Soak, rollout.Manual = l.duration(d.Soak, rollout.Soak), l.boolean(d.Manual)
+	l.config.Rollout = rollout
 }
 
 func (l *loader) budget(name string, at scalar, d capDoc) *config.Budget {
 	if !d.MaxNodes.given() {
 		l.failf(at.line, "maxNodes is missing; give a count or a percentage, as in {maxNodes: 5%%}")
 	}
-	if err := (plan.Key{Kind: plan.Label, Name: d.Per.value}).Validate(""); err != nil && d.Per.given() {
-		l.failf(d.Per.line, "per: %w", err)
-	}
-	b := &config.Budget{Name: name, Per: d.Per.value}
+	b := &config.Budget{Name: name, Per: l.per(d.Per)}
 	var isPercent bool
 	if b.Percent, isPercent = l.percent(d.MaxNodes); !isPercent {
 		b.Count = l.count(d.MaxNodes, 0)
@@ -51,4 +50,26 @@ func (l *loader) namedBudget(name scalar) *config.Budget {
 		l.failf(name.line, "there is no budget %q; %s", name.value, suggest.Hint(name.value, slices.Sorted(maps.Keys(l.budgets))))
 	}
 	return &config.Budget{Name: name.value} // so that its lack is not reported again
+}
+
+func (l *loader) per(label scalar) string {
+	if err := (plan.Key{Kind: plan.Label, Name: label.value}).Validate(""); err != nil && label.given() {
+		l.failf(label.line, "per: %w", err)
+	}
+	return label.value
+}
+
+// ownBudget returns the budget of a check that names none.
+func (l *loader) ownBudget(d checkDoc) *config.Budget {
+	budget, clashes := config.DefaultCap(d.Name.value), l.budgets[d.Name.value] != nil
+	switch {
+	case d.MaxNodes.given() && clashes:
+		l.failf(d.MaxNodes.line, "budget %q has this check's name, so they would share slots; write budget: %s, or rename one", budget.Name, budget.Name)
+	case d.MaxNodes.given():
+		return l.budget(budget.Name, d.Self, d.capDoc)
+	case clashes:
+		budget.Name += ".own"
+	}
+	budget.Per = l.per(d.Per)
+	return &budget
 }

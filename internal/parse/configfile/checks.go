@@ -42,6 +42,7 @@ func (l *loader) checks(doc *document) (lines map[string]config.Line) {
 			c.Name = unique(c.Name, lines)
 			_, c.ReadsLog = c.Probe.(probe.Log)
 			c.ProbeID, c.Repeat = importedProbeID(c.Probe), defaultRepeat(c.Until)
+			c.Digest = importedDigest(c)
 			add(c, file.line)
 		}
 	}
@@ -125,6 +126,7 @@ func (l *loader) effects(d checkDoc, c *config.Check) {
 	}
 	l.checkRepeat(d, c)
 	l.checkRun(d, c)
+	c.Digest += probeID(d)
 	l.checkGate(d, c)
 	l.checkTaint(d, c)
 	if c.Event && (d.Condition.given() || d.Taint.Self.given() || d.Until.given() || c.Required) {
@@ -163,7 +165,7 @@ func (l *loader) checkGate(d checkDoc, c *config.Check) {
 func (l *loader) checkTaint(d checkDoc, c *config.Check) {
 	l.needs("maxNodes", d.MaxNodes, "taint", d.Taint.Self)
 	l.needs("budget", d.Budget, "taint", d.Taint.Self)
-	l.needs("per", d.Per, "maxNodes", d.MaxNodes)
+	l.needs("per", d.Per, "taint", d.Taint.Self)
 	if !d.Taint.Self.given() {
 		return
 	}
@@ -177,28 +179,17 @@ func (l *loader) checkTaint(d checkDoc, c *config.Check) {
 	switch evicts := c.Taint.Effect == corev1.TaintEffectNoExecute; {
 	case d.Gate.given() && evicts:
 		l.failf(value.line, "a gate cannot be NoExecute: gates have no budget, so it could evict the whole fleet; use NoSchedule")
-	case d.Gate.given() && (d.MaxNodes.given() || d.Budget.given()):
-		l.failf(cmp.Or(d.MaxNodes.line, d.Budget.line), "a gate cannot have maxNodes or a budget: every new Node must wait for it")
+	case d.Gate.given() && (d.MaxNodes.given() || d.Budget.given() || d.Per.given()):
+		l.failf(cmp.Or(d.MaxNodes.line, d.Budget.line, d.Per.line), "a gate cannot have maxNodes or a budget: every new Node must wait for it")
 	case d.MaxNodes.given() && d.Budget.given():
 		l.failf(d.Budget.line, "give maxNodes for a budget of the check's own, or budget for a shared one, and not both")
+	case d.Per.given() && d.Budget.given():
+		l.failf(d.Per.line, "per belongs in the budget that this check names")
 	case d.Budget.given():
 		c.Budget = l.namedBudget(d.Budget)
-	case d.MaxNodes.given():
+	case !d.Gate.given():
 		c.Budget = l.ownBudget(d)
-	case evicts:
-		l.failf(value.line, "a NoExecute taint needs maxNodes or a budget: NoExecute evicts at once and ignores disruption budgets, so one bad check could empty the fleet")
 	}
-}
-
-func (l *loader) ownBudget(d checkDoc) *config.Budget {
-	budget := l.budget(d.Name.value, d.Self, d.capDoc)
-	if budget.Percent > 0 && d.Per.given() {
-		l.failf(d.Per.line, "per needs a count in maxNodes; for a percentage of each group, name one of budgets")
-	}
-	if l.budgets[budget.Name] != nil {
-		l.failf(d.MaxNodes.line, "budget %q has this check's name, so they would share slots; write budget: %s, or rename one", budget.Name, budget.Name)
-	}
-	return budget
 }
 
 func camel(name string) string {

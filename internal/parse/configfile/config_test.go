@@ -38,7 +38,7 @@ func write(t *testing.T, path, text string) {
 
 func equal[T any](t *testing.T, want, got T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(config.Check{}, "ProbeID")); diff != "" {
+	if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(config.Check{}, "ProbeID", "Digest")); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
@@ -182,7 +182,7 @@ func TestAFieldReplacesTheMergedOneWhole(t *testing.T) {
 - &a {name: a, nodeCondition: {type: A, healthy: true}, taint: "k:NoSchedule", maxNodes: 1}
 - {<<: *a, name: b, nodeCondition: B, maxNodes: null}`, config.Flags{})
 	equal(t, probe.Probe(check.NodeCondition{Type: "B", Healthy: "False"}), c.Checks[1].Probe)
-	equal(t, nil, c.Checks[1].Budget)
+	equal(t, config.DefaultCap("b"), *c.Checks[1].Budget)
 }
 
 func TestTemplates(t *testing.T) {

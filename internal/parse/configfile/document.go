@@ -21,7 +21,7 @@ type document struct {
 	keysDoc    `yaml:",inline"`
 	nfdDoc     `yaml:",inline"`
 
-	Rollout rolloutDoc           `yaml:"rollout" doc:"Paces changes that add a taint, or change or remove a label or resource."`
+	Rollout rolloutDoc           `yaml:"rollout" doc:"Paces every edit that does more than add labels, annotations, resources or passing conditions."`
 	Budgets map[string]budgetDoc `yaml:"budgets" doc:"Caps on how many Nodes carry the taints of the checks and rules that name them."`
 
 	AttachDetach scalar            `yaml:"controllerManagedAttachDetach" type:"boolean" doc:"true keeps the controller-managed attach-detach annotation on the Node, and false keeps it off."`
@@ -51,8 +51,8 @@ type inventoryDoc struct {
 }
 
 type capDoc struct {
-	MaxNodes scalar `yaml:"maxNodes" doc:"The most Nodes at once: a count, or a percentage."`
-	Per      scalar `yaml:"per" doc:"A label key, each value of which has that many. In a check it needs a count."`
+	MaxNodes scalar `yaml:"maxNodes" doc:"The most Nodes at once: a count, or a percentage. The default is 5% for the rollout and 10% for a check, and 100% is no limit."`
+	Per      scalar `yaml:"per" doc:"A label key, each value of which has that many."`
 }
 
 type budgetDoc struct {
@@ -63,7 +63,8 @@ type budgetDoc struct {
 type rolloutDoc struct {
 	Self   scalar `yaml:",line"`
 	capDoc `yaml:",inline"`
-	Soak   scalar `yaml:"soak" doc:"How long a Node keeps its slot after a change. The default is 1m."`
+	Soak   scalar `yaml:"soak" doc:"How long a Node is watched after its turn. The default is 1m."`
+	Manual scalar `yaml:"manual" type:"boolean" doc:"Give no turn until muster rollout approve."`
 }
 
 type scopeDoc struct {

@@ -138,12 +138,10 @@ func TestAMistakeIsReportedOnceAtItsLine(t *testing.T) {
 		{disk + "  reason: two words", "5: …not one CamelCase word"},
 		{disk + "  gate: boot", "5: gate has no effect without taint"},
 		{disk + "  taint: k:NoSchedule\n  gate: always", "6: …not boot or once"},
-		{disk + "  taint: k:NoExecute", "5: a NoExecute taint needs maxNodes…ignores disruption budgets"},
 		{disk + "  taint: k:NoExecute\n  gate: boot", "5: a gate cannot be NoExecute"},
 		{disk + "  taint: k:NoSchedule\n  gate: boot\n  maxNodes: 1", "7: a gate cannot have maxNodes"},
 		{disk + "  taint: k:NoSchedule\n  maxNodes: 0", "6: …not a whole number"},
 		{disk + "  taint: k:NoSchedule\n  maxNodes: 101%", "6: …not a percentage"},
-		{disk + "  taint: k:NoSchedule\n  maxNodes: 5%\n  per: zone", "7: per needs a count"},
 		{disk + "  taint: k:NoSchedule\ntaints: k=v:NoSchedule", `6: taint k:NoSchedule is also check "disk"'s`},
 	} {
 		t.Run(tc.text, func(t *testing.T) {

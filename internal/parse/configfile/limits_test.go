@@ -42,7 +42,7 @@ func TestLimitsLoad(t *testing.T) {
 	c := mustLoad(t, limited, config.Flags{})
 	must(t, compileSchema(t).Validate(asJSON(t, limited)))
 	equal(t, nil, c.Warnings)
-	equal(t, &config.Rollout{Budget: config.Budget{Name: config.RolloutBudget, Percent: 5}, Soak: 2 * time.Minute}, c.Rollout)
+	equal(t, config.Rollout{Budget: config.Budget{Name: config.RolloutBudget, Percent: 5}, Soak: 2 * time.Minute}, c.Rollout)
 	health := &config.Budget{Name: "health", Percent: 5, Per: "example.com/rack"}
 	equal(t, health, c.Rules[2].Entries[0].Budget)
 	equal(t, health, c.Checks[0].Budget)
@@ -63,8 +63,7 @@ func TestAMistakenLimitIsAnError(t *testing.T) {
 		rollout = "rollout: {maxNodes: 1}\n"
 	)
 	for text, want := range map[string]string{
-		rollout + "taints: 'k:NoExecute'":                                                             "3: …a rule that names a budget",
-		"rollout: {soak: 1m}":                                                                         "2: maxNodes is missing",
+		"budgets: {a: {per: rack}}":                                                                   "2: maxNodes is missing",
 		"budgets: {Health: {maxNodes: 1}}":                                                            "2: a budget needs a name",
 		"rules: [{taints: 'k:NoExecute', budget: health}]":                                            `2: there is no budget "health"; add it`,
 		budgets + "rules: [{taints: 'k:NoExecute', budget: helth}]":                                   `3: …did you mean "health"?`,
@@ -96,11 +95,10 @@ func TestAMistakenLimitIsAnError(t *testing.T) {
 func TestWhatAReleaseAcceptedIsOnlyWarnedOf(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for text, want := range map[string]string{
-		"taints: 'k:NoExecute'":                              "could empty the fleet",
-		"rules: [{when: memory-gb > 1, labels: {a: b}}]":     "memory-gib",
-		"rules: [{when: cpu-cpuid.avx512f, labels: {a: b}}]": "cpu-cpuid.AVX512F",
-		"publish: [network-speed]":                           "network-speed",
-		"labels: {team.node-restriction.kubernetes.io/a: b}": "no agent may write",
+		"rules: [{when: memory-gb > 1, labels: {a: b}}]":                                                 "memory-gib",
+		"rules: [{when: cpu-cpuid.avx512f, labels: {a: b}}]":                                             "cpu-cpuid.AVX512F",
+		"publish: [network-speed]":                                                                       "network-speed",
+		"labels: {team.node-restriction.kubernetes.io/a: b}":                                             "no agent may write",
 		"checks: [{name: a, nodeCondition: B, condition: A}, {name: b, nodeCondition: A, condition: B}]": "depends on its own",
 	} {
 		warnings := mustLoad(t, header+text, config.Flags{Config: "m.yaml"}).Warnings

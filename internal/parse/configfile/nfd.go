@@ -108,8 +108,5 @@ func (l *loader) reviewNFDRule(rule *nfd.Rule, line config.Line, optIn scalar) {
 			continue
 		}
 		l.sharedTaints([]config.Entry{{Key: s.Key}}, func(_ config.Entry, err error) { l.failf(line, "rule %q: %w", rule.Name, err) })
-		if l.config.NFD.Budget == nil {
-			l.reviewUncapped(s.Key, line, "name a budget in nfdBudget")
-		}
 	}
 }

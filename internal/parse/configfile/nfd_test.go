@@ -76,12 +76,10 @@ func TestMistakesWithNodeFeatureRules(t *testing.T) {
 	plain := nodeFeatureRule("o", "{name: r}")
 	taints := nodeFeatureRule("o", "{name: r, taints: [{key: x.io/t, effect: NoExecute}]}")
 	for name, c := range map[string]struct{ config, file, want string }{
-		"no opt-in":         {"", taints, `warning a.yaml:6: rule "r": its taints are left out`},
-		"opted out":         {paced + "nfdTaints: false", taints, ""},
-		"evicts":            {allowed, taints, `warning a.yaml:6: taint "x.io/t:NoExecute": NoExecute evicts at once`},
-		"evicts in rollout": {allowed + paced, taints, `error a.yaml:6: taint "x.io/t:NoExecute": NoExecute evicts at once`},
-		"capped":            {allowed + paced + budget, taints, ""},
-		"a budget alone":    {budget, plain, "error muster.yaml:4: nfdBudget has no effect without nfdTaints"},
+		"no opt-in":      {"", taints, `warning a.yaml:6: rule "r": its taints are left out`},
+		"opted out":      {paced + "nfdTaints: false", taints, ""},
+		"capped":         {allowed + paced + budget, taints, ""},
+		"a budget alone": {budget, plain, "error muster.yaml:4: nfdBudget has no effect without nfdTaints"},
 		"a check's taint": {
 			allowed + budget + "checks: [{name: c, file: /f, taint: 'x.io/t:NoExecute', budget: b}]", taints,
 			`error a.yaml:6: rule "r": taint x.io/t:NoExecute is also check "c"'s`,

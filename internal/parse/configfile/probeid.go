@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/probe"
 )
 
@@ -17,7 +18,7 @@ import (
 // probeID goes by the probe as it is written, since a resolved path differs
 // between a node and the laptop that previews its config. A field that is not
 // given adds nothing, so a new one changes no identity.
-func probeID[Doc probeDoc | whenDoc | scopeDoc](d Doc) string {
+func probeID[Doc checkDoc | probeDoc | whenDoc | scopeDoc](d Doc) string {
 	digest := sha256.New()
 	var add func(name string, v reflect.Value)
 	add = func(name string, v reflect.Value) {
@@ -54,5 +55,11 @@ func hashedName(field string) string {
 // resolved path. The JSON tags of its probe fix the text.
 func importedProbeID(p probe.Probe) string {
 	text, _ := json.Marshal(p) // a probe is plain values
+	return fmt.Sprintf("%.4x", sha256.Sum256(text))
+}
+
+// importedDigest covers what a monitor's file says of one rule.
+func importedDigest(c config.Check) string {
+	text, _ := json.Marshal([]string{c.ProbeID, c.Judged(), c.Condition, c.Reason, c.PassReason, c.PassMessage}) // strings always marshal
 	return fmt.Sprintf("%.4x", sha256.Sum256(text))
 }

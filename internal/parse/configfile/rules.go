@@ -81,22 +81,6 @@ func (l *loader) review(e config.Entry) {
 	if restricted(e.Key) {
 		l.warnf(e.Line, "%s: %s", name, restrictedAdvice)
 	}
-	if e.Key.Kind == plan.Taint && e.Budget == nil {
-		l.reviewUncapped(e.Key, e.Line, "put it in a rule that names a budget")
-	}
-}
-
-// reviewUncapped looks at a taint that has no budget.
-func (l *loader) reviewUncapped(taint plan.Key, line config.Line, fix string) {
-	if !strings.HasSuffix(taint.Name, ":"+string(corev1.TaintEffectNoExecute)) {
-		return
-	}
-	const risk = "NoExecute evicts at once, so one mistake could empty the fleet"
-	if l.config.Rollout != nil {
-		l.failf(line, "taint %q: %s; %s", taint.Name, risk, fix)
-	} else {
-		l.warnf(line, "taint %q: %s; %s", taint.Name, risk, fix)
-	}
 }
 
 const restrictedAdvice = "no agent may write a node-restriction.kubernetes.io label; set it as an admin, with `muster label`"

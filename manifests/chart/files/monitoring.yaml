@@ -310,8 +310,9 @@
         annotations:
           summary: Check {{ $labels.check }} fails on {{ $labels.node }}. Run `muster
             why {{ $labels.node }}`.
-        expr: muster_check_state{state="failing"} == 1 unless ignoring (state) muster_check_silence_remaining_seconds
-          unless on (node) muster:out
+        expr: muster_check_state{state="failing"} == 1 unless ignoring (state) muster_check_on_trial
+          == 1 unless ignoring (state) muster_check_silence_remaining_seconds unless
+          on (node) muster:out
         for: 15m
         labels:
           severity: warning
@@ -341,12 +342,29 @@
         for: 30m
         labels:
           severity: warning
+      - alert: MusterRolloutHalted
+        annotations:
+          summary: An edit has halted. Run `muster rollout status`.
+        expr: count(muster_rollout_halting == 1 or muster_rollout_waits_for{reason="halted"}
+          == 1)
+        for: 2m
+        labels:
+          severity: critical
+      - alert: MusterRolloutNeedsAPerson
+        annotations:
+          summary: An edit waits for {{ $labels.reason }} on {{ $value }} Nodes. Run
+            `muster rollout status`.
+        expr: count by (reason) (muster_rollout_waits_for{reason=~"approval|access"}
+          == 1 unless on (node) muster:out)
+        for: 10m
+        labels:
+          severity: warning
       - alert: MusterRolloutStalled
         annotations:
-          summary: '{{ $value }} Nodes wait for a rollout that does not advance. `muster
-            nodes` shows who holds its slots.'
-        expr: count(muster_rollout_waiting > 0) >= count(muster_rollout_waiting offset
-          20m > 0)
+          summary: '{{ $value }} Nodes wait for a rollout that does not advance. Run
+            `muster rollout status`.'
+        expr: count(muster_rollout_waits_for == 1) >= count(muster_rollout_waits_for
+          offset 20m == 1)
         for: 10m
         labels:
           severity: warning

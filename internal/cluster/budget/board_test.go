@@ -1,0 +1,175 @@
+package budget
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+
+	"github.com/muster/muster/internal/model/caps"
+	"github.com/muster/muster/internal/model/orders"
+	"github.com/muster/muster/internal/model/turns"
+)
+
+var (
+	everyone = caps.Group{Budget: "muster.rollout"}
+	turn     = turns.Claim{Name: "muster.rollout.0", Role: turns.Slot, Edit: "e", Group: everyone, Lasts: time.Minute, Raced: true}
+)
+
+// A member is a running Board.
+type member struct {
+	*Board
+	client *client
+	kill   context.CancelFunc
+}
+
+func join(t *testing.T, s *store, name string) *member {
+	m := &member{client: &client{store: s, nodes: 200, requests: map[string]int{}}}
+	m.Board = NewBoard(m.client, m.client, Holder{Node: name}, func() {})
+	var ctx context.Context
+	ctx, m.kill = context.WithCancel(klog.NewContext(t.Context(), klog.Logger{}))
+	go m.Run(ctx)
+	return m
+}
+
+// ask wants some claims, and watches them and the orders.
+func (m *member) ask(claims ...turns.Claim) {
+	want := turns.Want{Node: types.UID(m.holder.Node), Hold: claims, Spread: 2 * time.Second}
+	for _, c := range claims {
+		want.Watch = append(want.Watch, turns.OrdersName, c.Name)
+		if c.Role == turns.Slot {
+			want.Count = []caps.Group{everyone}
+		}
+	}
+	m.Want(want)
+	after(10 * time.Second)
+}
+
+func (m *member) holds(c turns.Claim) bool { return m.View().Claims[c.Name].Node == m.holder.Node }
+
+func TestAWaiterWatchesItsOneSlotAndTakesItWhenItIsFreed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore()
+		holder, waiter := join(t, s, "a"), join(t, s, "b")
+		holder.ask(turn)
+		waiter.ask(turn)
+		after(time.Hour)
+		equal(t, "who holds it", []bool{holder.holds(turn), waiter.holds(turn)}, []bool{true, false})
+		equal(t, "the count that the holder shared", waiter.View().Counts[everyone], 200)
+		equal(t, "the waiter's requests", waiter.client.requests, map[string]int{"list": 1, "watch": 2})
+
+		holder.ask()
+		equal(t, "the waiter holds it", waiter.holds(turn), true)
+		equal(t, "the waiter's requests", waiter.client.requests, map[string]int{"list": 2, "watch": 2, "create": 1})
+	})
+}
+
+func TestAClaimIsSeenOnlyWithAllThatCameBeforeIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore()
+		holder, waiter, halter := join(t, s, "a"), join(t, s, "b"), join(t, s, "c")
+		holder.ask(turn)
+		waiter.ask(turn)
+		halter.ask(turns.Claim{Name: turns.StopName("e", "c"), Role: turns.Stop, Edit: "e", Causes: []turns.Cause{turns.NotReady}})
+
+		// The list that follows the create fails.
+		waiter.client.set(func() {
+			waiter.client.fault = func(context.Context) error {
+				if len(s.holders()) == 2 && s.holders()[0] == "b" {
+					return errors.New("connection reset")
+				}
+				return nil
+			}
+		})
+		holder.ask()
+		equal(t, "holders", s.holders(), []string{"b", "c"})
+		equal(t, "it is told that it holds the slot", waiter.holds(turn), false)
+		waiter.client.set(func() { waiter.client.fault = nil })
+		after(time.Minute)
+		equal(t, "it is told that it holds the slot", waiter.holds(turn), true)
+		equal(t, "halts", len(waiter.View().Halts(time.Now())), 1)
+	})
+}
+
+func TestAClaimThatIsNoLongerWantedLeavesTheViewAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := join(t, newStore(), "a")
+		m.ask(turn)
+		m.client.set(func() { m.client.fault = func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() } })
+		m.Want(turns.Want{Node: "a", Watch: []string{turns.OrdersName}})
+		equal(t, "it is told that it holds the slot", m.holds(turn), false)
+	})
+}
+
+func TestASlotIsKeptUntilTheHaltThatFollowsItCanBeSeen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore()
+		m := join(t, s, "a")
+		m.ask(turn)
+		m.ask(turns.Claim{Name: turns.StopName("e", "0"), Role: turns.Stop, Edit: "e", Causes: []turns.Cause{turns.TakenBack}, Raced: true})
+		equal(t, "the most Leases at once, and now", []int{s.most, len(s.holders())}, []int{2, 1})
+	})
+}
+
+func TestWhatAnEarlierProcessOrALostReplyLeftIsFreed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore()
+		earlier := join(t, s, "a")
+		earlier.ask(turn)
+		earlier.kill()
+		m := join(t, s, "a")
+		m.ask()
+		equal(t, "holders", s.holders(), nil)
+
+		m.client.set(func() { m.client.lostReply = errors.New("connection reset") })
+		m.ask(turn)
+		equal(t, "it holds the slot all the same", m.holds(turn), true)
+		m.ask()
+		equal(t, "holders", s.holders(), nil)
+	})
+}
+
+func TestAnOlderAgentsSlotIsWaitedFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore()
+		old := start(t, s, "a", caps.Need{Count: 1})
+		old.need.Group = everyone
+		old.want(true)
+		m := join(t, s, "b")
+		m.ask(turn)
+		after(time.Hour)
+		equal(t, "who has it", m.View().Claims[turn.Name].Node, "a")
+		equal(t, "creates", m.client.requests["create"], 0)
+		old.want(false)
+		after(10 * time.Second)
+		equal(t, "it holds the slot", m.holds(turn), true)
+	})
+}
+
+func TestOrdersArriveByWatchAndARefusalIsToldAndBacksOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore()
+		m, refused := join(t, s, "a"), join(t, s, "b")
+		m.ask(turn)
+		if err := ChangeOrders(t.Context(), m.client, func(o *turns.Orders) { o.Pause = &orders.Order{By: "admin"} }); err != nil {
+			t.Fatal(err)
+		}
+		synctest.Wait()
+		equal(t, "the pause", m.View().Orders.Pause, &orders.Order{By: "admin"})
+
+		refused.client.set(func() {
+			refused.client.fault = func(context.Context) error { return apierrors.NewForbidden(leaseResource, "", errors.New("no")) }
+		})
+		refused.ask(turn)
+		after(time.Hour)
+		equal(t, "it is told so", refused.View().Refused, true)
+		if lists := refused.client.requests["list"]; lists > 25 {
+			t.Errorf("it tried %d times in an hour", lists)
+		}
+	})
+}

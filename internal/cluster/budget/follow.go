@@ -1,0 +1,92 @@
+package budget
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+// A sighting is news of one Lease. It has no lease if the watch has ended.
+type sighting struct {
+	ctx   context.Context // the watch's
+	name  string
+	kind  watch.EventType
+	lease *coordinationv1.Lease
+}
+
+func newer(version, than string) bool {
+	order, err := resourceversion.CompareResourceVersion(version, than)
+	return err != nil || order > 0
+}
+
+func (r *round) stopWatches() {
+	for name, stop := range r.watches {
+		if !slices.Contains(r.want.Watch, name) {
+			stop()
+			delete(r.watches, name)
+		}
+	}
+}
+
+// missesNews reports whether a Lease is to be watched that may have gone since it was listed.
+func (r *round) missesNews() bool {
+	return slices.ContainsFunc(r.want.Watch, func(name string) bool {
+		return r.watches[name] == nil && r.known[name] != nil && !r.ours(r.known[name])
+	})
+}
+
+// startWatches watches each Lease by its name, which the server can route
+// without looking at any other agent's watch.
+func (r *round) startWatches() {
+	for _, name := range r.want.Watch {
+		if r.watches[name] != nil {
+			continue
+		}
+		opts := byName(name)
+		opts.ResourceVersion = "0" // which starts with the Lease, if it is there
+		if lease := r.known[name]; lease != nil && lease.Labels[rolloutLabel] != "" && !r.ours(lease) {
+			opts.ResourceVersion = r.version
+		} else if lease != nil && !r.ours(lease) {
+			delete(r.known, name)
+		}
+		ctx, stop := context.WithCancel(r.ctx)
+		r.watches[name] = stop
+		go r.follow(ctx, name, func(ctx context.Context) (watch.Interface, error) { return r.leases.Watch(ctx, opts) })
+	}
+}
+
+func (b *Board) follow(ctx context.Context, name string, open func(context.Context) (watch.Interface, error)) {
+	tell := func(s sighting) {
+		select {
+		case b.events <- s:
+		case <-ctx.Done():
+		}
+	}
+	defer tell(sighting{ctx: ctx, name: name})
+
+	request, cancel := context.WithCancel(ctx)
+	defer cancel()
+	unanswered := time.AfterFunc(requestTimeout, cancel)
+	w, err := open(request)
+	if unanswered.Stop(); err != nil {
+		return
+	}
+	defer w.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case event := <-w.ResultChan():
+			lease, ok := event.Object.(*coordinationv1.Lease)
+			if !ok {
+				return
+			}
+			lease.ManagedFields = nil
+			tell(sighting{ctx, name, event.Type, lease})
+		}
+	}
+}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster/muster/internal/admin/validate"
 	"github.com/muster/muster/internal/agent"
 	"github.com/muster/muster/internal/agent/sources"
 	"github.com/muster/muster/internal/decide/rules"
@@ -145,10 +146,6 @@ func nameWarning(opts agent.Options) string {
 	return ""
 }
 
-func unreadable(source string, err error) string {
-	return fmt.Sprintf("source %s cannot be read, so its keys are held: %v", source, err)
-}
-
 // warnOfSources names what could not be read, and input that has no effect.
 func warnOfSources(cmd *cobra.Command, snapshot *sources.Snapshot) {
 	for _, warning := range slices.Concat(snapshot.Config.Warnings, rules.RuleProblems(snapshot.Config, snapshot.Facts)) {
@@ -156,7 +153,7 @@ func warnOfSources(cmd *cobra.Command, snapshot *sources.Snapshot) {
 	}
 	for _, source := range snapshot.Facts.Sorted() {
 		if source.Err != nil && !source.Invalid {
-			warn(cmd, unreadable(source.Name, source.Err))
+			warn(cmd, validate.Unreadable(source.Name, source.Err))
 		}
 		for _, note := range source.Notes {
 			warn(cmd, note)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/muster/muster/internal/admin/fleet"
 	"github.com/muster/muster/internal/admin/preview"
+	"github.com/muster/muster/internal/admin/validate"
 	"github.com/muster/muster/internal/host/hostfs"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/facts"
@@ -91,10 +92,10 @@ func (f *previewFlags) run(cmd *cobra.Command, node *nodeFlags, asJSON bool) err
 		return err
 	}
 	// A flaw in the inventory fails the command, but only after showing what it would do.
-	v := validation{File: node.Config, Warnings: c.Warnings}
-	table, err := v.inventory(c)
+	v := validate.Result{File: node.Config, Warnings: c.Warnings}
+	table, err := v.Inventory(c)
 	if err != nil {
-		v.Warnings = append(v.Warnings, unreadable(facts.Inventory, err))
+		v.Warnings = append(v.Warnings, validate.Unreadable(facts.Inventory, err))
 	}
 	warn(cmd, strings.Join(v.Warnings, "\n"))
 
@@ -110,7 +111,7 @@ func (f *previewFlags) run(cmd *cobra.Command, node *nodeFlags, asJSON bool) err
 		err = printPreview(cmd, result)
 	}
 	if len(result.Refusing) > 0 {
-		v.fail(fmt.Errorf("the agents on %s would refuse this config", someNames(result.Refusing)))
+		v.Fail(fmt.Errorf("the agents on %s would refuse this config", someNames(result.Refusing)))
 	}
 	if len(v.Errors) > 0 {
 		return errors.Join(err, errors.New(strings.Join(v.Errors, "\n")))

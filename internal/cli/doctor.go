@@ -41,7 +41,6 @@ the agent sees. Every write is a dry run. It exits 2 if it finds a problem.`,
 			return err
 		}
 		kubeconfig := cmp.Or(f.kubeconfig, os.Getenv("KUBECONFIG"))
-		f.namespace = cmp.Or(f.namespace, credential.InstallOf(kubeconfig))
 		var findings []doctor.Finding
 		opts, err := node.open(cmd.Context(), cmd)
 		if err != nil {

@@ -73,11 +73,14 @@ func (f *runFlags) run(cmd *cobra.Command) error {
 	ctx := klog.NewContext(cmd.Context(), log)
 
 	opts, err := f.openWith(ctx, cmd, sources.OpenSettled)
-	if err == nil && f.once {
-		err = opts.Sources.Snapshot().Invalid(facts.Attribute, facts.Inventory)
-	} else if err == nil {
+	if err == nil {
 		// A fleet's shared inventory must not stop its checks; its keys are held.
-		err = opts.Sources.Snapshot().Invalid(facts.Attribute)
+		// Only a file that no host could use, and so has no columns, stops a single run.
+		snapshot := opts.Sources.Snapshot()
+		err = snapshot.Invalid(facts.Attribute)
+		if f.once && snapshot.Facts[facts.Inventory].Columns == nil {
+			err = snapshot.Invalid(facts.Attribute, facts.Inventory)
+		}
 	}
 	if f.credentials.join != "" {
 		if err != nil { // a host that cannot start must not use up its name

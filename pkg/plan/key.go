@@ -129,8 +129,8 @@ func (k Key) validateResource(value string) error {
 	if !ok {
 		return fmt.Errorf("%q is not a quantity of zero or more", value)
 	}
-	if strings.Contains(k.Name, corev1.ResourceDefaultNamespacePrefix) {
-		return errors.New("an extended resource cannot be under kubernetes.io")
+	if strings.Contains(k.Name, corev1.ResourceDefaultNamespacePrefix) && !strings.Contains("."+k.Name, ".feature.node.kubernetes.io/") {
+		return errors.New("an extended resource cannot be under kubernetes.io, except under feature.node.kubernetes.io")
 	}
 	if !k.KubeletOwned() && q.CmpInt64(q.Value()) != 0 {
 		return fmt.Errorf("%q is not a whole number", value)

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	podLimit = 128 // MiB
+	peakGoal = 100 // MiB, in a pod of 128
 	header   = "apiVersion: muster.internal/v1\n"
 	nfdStart = "apiVersion: nfd.k8s-sigs.io/v1alpha1\nkind: NodeFeatureRule\nmetadata: {name: NAME}\nspec:\n  rules:\n"
 )
@@ -61,18 +61,25 @@ func BenchmarkLargestInputs(b *testing.B) {
 		files  map[string]string
 	}{
 		"an inventory of short rows": {"inventory: big.csv\n", map[string]string{"big.csv": fill(16*mebibyte, "host,rack\n", "h#,r\n")}},
-		"a config of rules":          {fill(mebibyte, "rules:\n", "  - {when: cpu-count > #, labels: {a: v#}}\n"), nil},
-		"a config of labels":         {repeat(25_000, "rules:\n- when: cpu-count\n  labels:\n", "    k#: v\n"), nil},
-		"1 MiB of labels, warned of": {fill(mebibyte, "rules:\n- when: cpu-count\n  labels:\n", "    k#: v\n"), nil},
-		"1 MiB of checks, warned of": {fill(mebibyte, "checks:\n", "  - {name: c#, file: /, condition: Many}\n"), nil},
-		"a config of globs":          {fill(mebibyte, "takeOver:\n", "- k#*\n"), nil},
-		"a config of checks":         {repeat(1000, "checks:\n", "  - {name: c#, file: /, condition: Many}\n"), nil},
-		"a config of log checks":     {repeat(1000, "checks:\n", "  - {name: c#, kernelLog: 'fault # .*', condition: Many}\n"), nil},
-		"a monitor file":             {"npdPlugins: m.json\n", map[string]string{"m.json": repeat(999, monitor, `{"type": "temporary", "reason": "R#", "pattern": "p#"},`) + `{"type": "temporary", "reason": "Last", "pattern": "p"}]}`}},
-		"a file of NodeFeatureRules": {"nfdRules: nfd/*\n", many(1, "nfd", fill(mebibyte-40_000, nfdStart, nfdRule))},
-		"256 such files":             {"nfdRules: nfd/*\n", many(256, "nfd", fill(mebibyte/256, nfdStart, nfdRule))},
-		"256 included files":         {"include: more/*\n", many(256, "more", fill(mebibyte/256, header+"rules:\n", "  - {when: cpu-count > #, labels: {a: v#}}\n"))},
-		"256 feature files":          {"featureFiles: features\n", many(256, "features", fill(64<<10, "", "NAME-#\n"))},
+		"a config of rules":          {repeat(9999, "rules:\n", "  - {when: cpu-count > #, labels: {a: v#}}\n"), nil},
+		"a config of labels":         {repeat(9999, "rules:\n- when: cpu-count\n  labels:\n", "    k#: v\n"), nil},
+		"keys that read labels":      {repeat(4999, "rules:\n", "  - {when: '!label-a#-x', labels: {'k#-${host-arch}': v}}\n  - {labels: {'a#-${host-arch}': v}}\n"), nil},
+		"1 MiB of labels":            {fill(mebibyte, "rules:\n- when: cpu-count\n  labels:\n", "    k#: v\n"), nil},
+		"1 MiB of checks":            {fill(mebibyte, "checks:\n", "  - {name: c#, file: /, condition: Many}\n"), nil},
+		"200 templates": {"nfdRules: nfd/*\n", map[string]string{
+			"nfd/a":             repeat(200, nfdStart, "  - {name: r#, labelsTemplate: \"{{ range .kernel.loadedmodule }}r#-{{ .Name }}=true\\n{{ end }}\", matchFeatures: [{feature: kernel.loadedmodule, matchName: {op: Exists}}]}\n"),
+			"root/proc/modules": repeat(500, "", "module_# 16384 0 - Live 0x0\n"),
+		}},
+		"feature files of short keys": {"featureFiles: features\n", many(4, "features", fill(64_000, "", "NAME#\n"))},
+		"1,000 feature files":         {"featureFiles: features\n", many(1000, "features", repeat(5, "", "NAME-#\n"))},
+		"a config of globs":           {fill(mebibyte, "takeOver:\n", "- k#*\n"), nil},
+		"a config of checks":          {repeat(1000, "checks:\n", "  - {name: c#, file: /, condition: Many}\n"), nil},
+		"a config of log checks":      {repeat(1000, "checks:\n", "  - {name: c#, kernelLog: 'fault # .*', condition: Many}\n"), nil},
+		"a monitor file":              {"npdPlugins: m.json\n", map[string]string{"m.json": repeat(999, monitor, `{"type": "temporary", "reason": "R#", "pattern": "p#"},`) + `{"type": "temporary", "reason": "Last", "pattern": "p"}]}`}},
+		"a file of NodeFeatureRules":  {"nfdRules: nfd/*\n", many(1, "nfd", repeat(7500, nfdStart, nfdRule))},
+		"256 such files":              {"nfdRules: nfd/*\n", many(256, "nfd", fill(mebibyte/256, nfdStart, nfdRule))},
+		"256 included files":          {"include: more/*\n", many(256, "more", repeat(39, header+"rules:\n", "  - {when: cpu-count > #, labels: {a: v#}}\n"))},
+		"256 feature files":           {"featureFiles: features\n", many(256, "features", fill(64<<10, "", "NAME-#\n"))},
 	}
 	r := rig.Private(b)
 	for i, name := range slices.Sorted(maps.Keys(inputs)) {
@@ -97,7 +104,7 @@ func BenchmarkLargestInputs(b *testing.B) {
 		if p.Exited() {
 			outcome = fmt.Sprintf("refused: %.150s", strings.ReplaceAll(p.Log(), m.Dir, ""))
 		}
-		report("peak, "+name, peak, podLimit, "MiB", outcome)
+		report("peak, "+name, peak, peakGoal, "MiB", outcome)
 		p.Stop(os.Kill)
 	}
 }

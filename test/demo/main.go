@@ -73,9 +73,9 @@ func run(ctx context.Context) error {
 	d.shell(ctx, "kubectl label node "+node+" attribute.muster.internal/rack-")
 	d.await(ctx, "+ label  attribute.muster.internal/rack")
 
-	d.say("A new config has a misspelt fact. The preview shows what it would do.")
+	d.say("A new config has a rule that matches more than was meant. The preview shows what it would do.")
 	d.quietly(ctx, "muster plan --all --config muster.yaml") // the agent has reported
-	d.shell(ctx, `{ cat muster.yaml; echo 'rules: [{when: "!cpu-cuont", taints: ["example.com/old:NoExecute"]}]'; } >next.yaml`)
+	d.shell(ctx, `{ cat muster.yaml; echo 'rules: [{when: "cpu-count < 4000", taints: ["example.com/old:NoExecute"]}]'; } >next.yaml`)
 	d.shell(ctx, "muster plan --all --config next.yaml || [ $? = 2 ]")
 
 	d.say("An admin adds a taint. Then the disk check fails, and the Node taints itself.")

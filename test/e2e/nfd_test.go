@@ -35,6 +35,7 @@ items:
     - annotations:
         example.com/note: has cards
       extendedResources:
+        bare: "2"
         example.com/kernel: '@kernel.version.major'
       labels:
         tier: gold
@@ -66,7 +67,7 @@ func TestNodeFeatureRulesLabelANodeAndReloadLive(t *testing.T) {
 	m := gpuMachine(t, "nfd-rules", "nfdRules: [nfd/*.yaml]")
 	m.Write("nfd/cards.yaml", cardRules)
 	a := m.Start()
-	m.Await("label example.com/cards=8", tier+"=gold", "annotation example.com/note=has cards", "resource example.com/kernel=6", "no "+taint)
+	m.Await("label example.com/cards=8", tier+"=gold", "annotation example.com/note=has cards", "resource example.com/kernel=6", "resource feature.node.kubernetes.io/bare=2", "no "+taint)
 	m.Configure("nfdRules: [nfd/*.yaml]\nnfdTaints: true")
 	m.Await(taint)
 

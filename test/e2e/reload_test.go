@@ -1,11 +1,14 @@
 package e2e_test
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/muster/muster/test/rig"
 )
@@ -71,6 +74,34 @@ func TestBrokenConfigKeepsTheLastGoodOne(t *testing.T) {
 	a.Stop()
 }
 
+// keepWriting adds empty lines to files until it is told to finish, so that they
+// do not settle however slow the cluster is.
+func keepWriting(t *testing.T, paths ...string) (finish func()) {
+	ctx, cancel := context.WithCancel(t.Context())
+	var writers sync.WaitGroup
+	for _, path := range paths {
+		f, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+		rig.Must(t, err)
+		writers.Go(func() {
+			defer f.Close()
+			for tick := time.Tick(100 * time.Millisecond); ctx.Err() == nil; <-tick {
+				fmt.Fprintln(f)
+			}
+		})
+	}
+	return func() {
+		cancel()
+		writers.Wait()
+	}
+}
+
+func TestAnOverlongInventoryRowCostsOnlyItsOwnKeys(t *testing.T) {
+	m := rig.Shared(t).Machine("long-row", "inventory: racks.csv\nlabels: {rack: '${inventory-rack}', other: set}")
+	m.Write("racks.csv", "host,rack,notes\nlong-row,r1,"+strings.Repeat("x", 256<<10))
+	m.Do("run", "--once").Expect(1, "line 2: the row is past the limit of 256 KiB")
+	m.Has("label other=set", "no label rack")
+}
+
 func TestTruncateAndRewriteNeverRemovesAKey(t *testing.T) {
 	const label = "label feature.node.kubernetes.io/"
 	m := rig.Shared(t).Machine("truncated", "featureFiles: $DIR/features")
@@ -85,8 +116,10 @@ func TestTruncateAndRewriteNeverRemovesAKey(t *testing.T) {
 		rig.Must(t, os.WriteFile(m.Path("attributes/rack"), nil, 0o644))
 		rig.Must(t, os.WriteFile(m.Path("features/a"), []byte("first=1\n"), 0o644))
 		// This shows that the agent has looked while the others were half written.
+		finish := keepWriting(t, m.Path("attributes/rack"), m.Path("features/a"))
 		m.Write("features/b", fmt.Sprint("looked=", i))
 		m.Await(fmt.Sprint(label+"looked=", i), label+"first=0")
+		finish()
 		rig.Must(t, os.WriteFile(m.Path("features/a"), []byte("first=1\nlast=x\n"), 0o644))
 		rig.Must(t, os.WriteFile(m.Path("attributes/rack"), []byte("r2\n"), 0o644))
 	}
@@ -98,14 +131,14 @@ func TestHalfAConfigGivesNoOtherHostsTaint(t *testing.T) {
 	m := rig.Shared(t).Machine("half", "featureFiles: features")
 	m.Write("features/a", "looked=0")
 	m.Start()
-	end := m.Always("no taint retired:NoExecute")
-	f, err := os.Create(m.Path("config.yaml"))
-	rig.Must(t, err)
-	fmt.Fprint(f, "apiVersion: muster.internal/v1\nfeatureFiles: features\nlabels: {version: '2'}\nrules:\n- taints: ['retired:NoExecute']\n")
+	end := m.Always("no taint retired:NoSchedule")
+	const half = "apiVersion: muster.internal/v1\nrollout: {maxNodes: 100%}\nfeatureFiles: features\nlabels: {version: '2'}\nrules:\n- taints: ['retired:NoSchedule']\n"
+	rig.Must(t, os.WriteFile(m.Path("config.yaml"), []byte(half), 0o644))
+	finish := keepWriting(t, m.Path("config.yaml"))
 	m.Write("features/a", "looked=1")
 	m.Await("label feature.node.kubernetes.io/looked=1")
-	fmt.Fprint(f, "  hosts: [another]\n")
-	rig.Must(t, f.Close())
+	finish()
+	rig.Must(t, os.WriteFile(m.Path("config.yaml"), []byte(half+"  hosts: [another]\n"), 0o644))
 	m.Await("label version=2")
 	end()
 }

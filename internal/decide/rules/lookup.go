@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster/muster/internal/decide/health"
 	"github.com/muster/muster/internal/model/check"
+	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/pkg/plan"
 )
@@ -69,22 +70,43 @@ func (e *evaluation) plannedLabel(name string) plannedLabel {
 		return label
 	}
 	if e.writers == nil {
-		e.writers = new(e.Config.LabelWriters())
+		e.writers = &labelWriters{e.Config.LabelWriters(), map[*config.WriterGroup]map[plan.Key]writtenLabel{}}
 	}
 	key := plan.Key{Kind: plan.Label, Name: name}
 	want, wanted := e.desired.Keys[key]
-	for _, w := range e.writers.Of(name) {
-		e.evaluate(w.Entry, e.applies(w.Rule.Scope), func(set plan.Key, to plan.Want) {
-			if set == key {
-				want, wanted = to, true
-			}
-		})
+	order := 0
+	for _, group := range e.writers.Of(name) {
+		if written, ok := e.writtenBy(group)[key]; ok && written.order > order {
+			want, wanted, order = written.want, true, written.order
+		}
 	}
 	if !wanted {
 		want.State = plan.Absent
 	}
 	e.labels[name] = e.landing(key, want)
 	return e.labels[name]
+}
+
+// labelWriters keeps what each group of entries wants, once it has been asked.
+type labelWriters struct {
+	config.Writers
+	written map[*config.WriterGroup]map[plan.Key]writtenLabel
+}
+
+type writtenLabel struct {
+	want  plan.Want
+	order int
+}
+
+func (e *evaluation) writtenBy(group *config.WriterGroup) map[plan.Key]writtenLabel {
+	if e.writers.written[group] == nil {
+		labels := map[plan.Key]writtenLabel{}
+		for _, w := range group.Writers {
+			e.evaluate(w.Entry, e.applies(w.Rule.Scope), func(key plan.Key, want plan.Want) { labels[key] = writtenLabel{want, w.Order} })
+		}
+		e.writers.written[group] = labels
+	}
+	return e.writers.written[group]
 }
 
 // landing returns what a label will be after a pass that wants this of it. It

@@ -140,7 +140,7 @@ type evaluation struct {
 	// budgets has the budget, or nil, of each of the rules' taints in desired.
 	budgets map[plan.Key]*config.Budget
 
-	writers *config.Writers         // made on first use
+	writers *labelWriters           // made on first use
 	labels  map[string]plannedLabel // those that have been looked up
 }
 

@@ -31,17 +31,17 @@ func TestWhichRulesMatch(t *testing.T) {
 		"when: label-example.com/pool = blue":           yes,
 		"when: label-example.com/pool = red":            no,
 
-		"when: usb-ff_1_2.present":                   held,
-		"when: '!usb-ff_1_2.present'":                held,
-		"when: usb-ff_1_2.present, memory-gib > 1":   held,
-		"when: usb-ff_1_2.present, memory-gib > 999": no,
+		"when: usb-ff_0001_0002.present":                   held,
+		"when: '!usb-ff_0001_0002.present'":                held,
+		"when: usb-ff_0001_0002.present, memory-gib > 1":   held,
+		"when: usb-ff_0001_0002.present, memory-gib > 999": no,
 
-		"hosts: [gpu-1]":                             yes,
-		"hosts: [cpu-*, 'GPU-?']":                    yes,
-		"hosts: ['*.example.com']":                   yes,
-		"hosts: [gpu]":                               no,
-		"hosts: [gpu-*]\n  when: memory-gib > 999":   no,
-		"hosts: [cpu-*]\n  when: usb-ff_1_2.present": no,
+		"hosts: [gpu-1]":                                   yes,
+		"hosts: [cpu-*, 'GPU-?']":                          yes,
+		"hosts: ['*.example.com']":                         yes,
+		"hosts: [gpu]":                                     no,
+		"hosts: [gpu-*]\n  when: memory-gib > 999":         no,
+		"hosts: [cpu-*]\n  when: usb-ff_0001_0002.present": no,
 	} {
 		t.Run(rule, func(t *testing.T) {
 			w := newWorld(t, "inventory: i.csv\nattributes: {tier: batch}\nrules:\n- labels: {a: b}\n  "+rule)

@@ -34,22 +34,22 @@ func TestPublish(t *testing.T) {
 
 func TestAnUnreadableSourceHoldsExactlyItsKeys(t *testing.T) {
 	const text = `
-labels: {a: "${pci-x}", b: "${usb-x}"}
+labels: {a: "${pci-10de.count}", b: "${usb-ff_0001_0002.count}"}
 rules:
-- {when: pci-x, labels: {c: 1}}
-- {when: usb-x, labels: {d: 1}}
-- {when: "!pci-x", labels: {e: 1}}
+- {when: pci-10de.count, labels: {c: 1}}
+- {when: usb-ff_0001_0002.count, labels: {d: 1}}
+- {when: "!pci-10de.count", labels: {e: 1}}
 `
 	w := newWorld(t, text+"publish: [pci-*, usb-*]")
-	w.source("pci", "pci-x=1")
-	w.source("usb", "usb-x=1")
+	w.source("pci", "pci-10de.count=1")
+	w.source("usb", "usb-ff_0001_0002.count=1")
 	w.pass()
 
 	w.breakSource("pci")
 	w.wantNoWrite()
 	equal(t, plan.Change{Op: plan.Held, Key: labelA, From: "1", Source: "config", Why: errUnreadable.Error()}, w.change(labelA))
 	w.source("usb")
-	w.wantLabels("a=1", "c=1", published+"pci-x=1")
+	w.wantLabels("a=1", "c=1", published+"pci-10de.count=1")
 
 	w.configure(text) // what is no longer configured goes, readable or not
 	w.wantLabels("a=1", "c=1")

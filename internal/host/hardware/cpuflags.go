@@ -31,6 +31,10 @@ func (f found) cpuFlags(p *processor) {
 	if slices.Contains(x86, "xsave") { // which the kernel lists only if it has turned it on
 		flags["OSXSAVE"] = true
 	}
+	// The kernel's "ht" is on every modern chip. HTT means more than one thread to a core.
+	if slices.Contains(x86, "ht") && p.info["siblings"] != p.info["cpu cores"] {
+		flags["HTT"] = true
+	}
 	for i, needs := range x86Levels {
 		if slices.ContainsFunc(strings.Fields(needs), func(flag string) bool { return !slices.Contains(x86, flag) }) {
 			break

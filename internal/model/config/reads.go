@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -37,47 +38,63 @@ func (c *Config) LabelColumns() []string {
 	return columns
 }
 
-// Writers finds the entries that may set a label.
+// Writers finds the entries that may set a label. A key with facts in it is
+// matched by its two ends, so all the entries with the same ends are one group.
 type Writers struct {
-	byKey     map[string][]Writer
-	templated []Writer
+	groups map[keyShape]*WriterGroup
+	// ends has the lengths of the ends that some group has.
+	ends map[[2]int]bool
+}
+
+type keyShape struct {
+	start, end string
+	hasFacts   bool
+}
+
+// A WriterGroup has entries that may set the same labels, the weakest first.
+type WriterGroup struct{ Writers []Writer }
+
+// LabelWriters indexes the config's labels.
+func (c *Config) LabelWriters() Writers {
+	w, order := Writers{map[keyShape]*WriterGroup{}, map[[2]int]bool{}}, 0
+	for i := range c.Rules {
+		for j := range c.Rules[i].Entries {
+			entry := &c.Rules[i].Entries[j]
+			if entry.Key.Kind != plan.Label {
+				continue
+			}
+			shape := keyShape{start: entry.Key.Name}
+			if t := entry.KeyTemplate; t != nil {
+				shape = keyShape{t[0].Text, t[len(t)-1].Text, true}
+				w.ends[[2]int{len(shape.start), len(shape.end)}] = true
+			}
+			order++
+			group := cmp.Or(w.groups[shape], &WriterGroup{})
+			group.Writers, w.groups[shape] = append(group.Writers, Writer{&c.Rules[i], entry, order}), group
+		}
+	}
+	return w
+}
+
+// Of returns the groups that may set the label with this key.
+func (w Writers) Of(key string) []*WriterGroup {
+	found := []*WriterGroup{w.groups[keyShape{start: key}]}
+	for ends := range w.ends {
+		if ends[0]+ends[1] <= len(key) {
+			found = append(found, w.groups[keyShape{key[:ends[0]], key[len(key)-ends[1]:], true}])
+		}
+	}
+	found = slices.DeleteFunc(found, func(g *WriterGroup) bool { return g == nil })
+	slices.SortFunc(found, func(a, b *WriterGroup) int { return a.Writers[0].Order - b.Writers[0].Order })
+	return found
 }
 
 // A Writer is an entry, and the rule that it is in.
 type Writer struct {
 	Rule  *Rule
 	Entry *Entry
-
-	order int
-}
-
-// LabelWriters indexes the config's labels.
-func (c *Config) LabelWriters() Writers {
-	writers, order := Writers{byKey: map[string][]Writer{}}, 0
-	for i := range c.Rules {
-		for j := range c.Rules[i].Entries {
-			order++
-			w := Writer{&c.Rules[i], &c.Rules[i].Entries[j], order}
-			if w.Entry.KeyTemplate != nil {
-				writers.templated = append(writers.templated, w)
-			} else if w.Entry.Key.Kind == plan.Label {
-				writers.byKey[w.Entry.Key.Name] = append(writers.byKey[w.Entry.Key.Name], w)
-			}
-		}
-	}
-	return writers
-}
-
-// Of returns the entries that may set the label with this key, the weakest first.
-func (w Writers) Of(key string) []Writer {
-	found := slices.Clone(w.byKey[key])
-	for _, writer := range w.templated {
-		if writer.Entry.KeyTemplate.MayGive(key) {
-			found = append(found, writer)
-		}
-	}
-	slices.SortFunc(found, func(a, b Writer) int { return a.order - b.order })
-	return found
+	// Order is greater for the entry that wins.
+	Order int
 }
 
 // A Line is a place in one of the config's files.

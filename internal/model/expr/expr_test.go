@@ -30,6 +30,7 @@ func (m machine) Lookup(name string) (facts.Fact, bool, string) {
 var host = machine{
 	"cpu-count": "8", "kernel-version.full": "6.10.2-1-amd64", "system-os_release.VERSION_ID": "24.04", "inventory-floor": "-1",
 	"pci-10de.count": "7", "inventory-gpus": "8", "inventory-none": "0", "inventory-model": "R750", "usb-x": unreadable, "check-disk": "false",
+	"inventory-status": "Ｒｅｔｉｒｉｎｇ", "inventory-slots": "１２", "dmi-product_name": "R750",
 }
 
 func parse(t testing.TB, text string) expr.Condition {
@@ -47,8 +48,12 @@ func TestTerms(t *testing.T) {
 		"cpu-count >= 8": yes, "cpu-count>=9": no, "cpu-count <= 8": yes, "cpu-count <= 7": no, "inventory-floor >= -1": yes,
 		"kernel-version.full > 6.9": yes, "kernel-version.full < 6.10": no, "kernel-version.full <= 6.10.2": yes, "kernel-version.full >= 6": yes,
 		"system-os_release.VERSION_ID >= 24.4": yes, "system-os_release.VERSION_ID > 22.0": yes,
-		"system-os_release.VERSION_ID > 22": no, // as in a label selector
-		"inventory-model >= 1":              no, "memory-gib <= 1": no, "usb-x >= 1": unknown,
+		"system-os_release.VERSION_ID > 22": yes, "system-os_release.VERSION_ID >= 22": yes, "system-os_release.VERSION_ID < 25": yes,
+		"kernel-version.full < 6.10.2-2": yes, "kernel-version.full < 6.10.2-1": no, "kernel-version.full >= 6.10.2-1": yes, "kernel-version.full < 6.10.2-10": yes,
+		"kernel-version.full > 6.10.2-rc7": yes, "kernel-version.full < v7": yes, "kernel-version.full > 6.10.1-99": yes,
+		"inventory-model = r750": yes, "inventory-status = retiring": yes, "inventory-status notin (RETIRING)": no, "inventory-slots >= 12": yes,
+		"inventory-floor = 1": no, "dmi-product_name = r750": no, "dmi-product_name = ${inventory-model}": yes,
+		"inventory-model >= 1": no, "memory-gib <= 1": no, "usb-x >= 1": unknown,
 		"inventory-model in (R650, R750), cpu-count >= 8, !memory-swap": yes,
 		"usb-x, cpu-count >= 9": no, "usb-x, cpu-count >= 8": unknown,
 		"check-disk": no, "!check-disk": yes,
@@ -67,7 +72,7 @@ func TestTerms(t *testing.T) {
 func TestMalformedTermsSayWhy(t *testing.T) {
 	for text, want := range map[string]string{
 		"cpu-count >= many": "needs a whole number or a dotted version", "cpu-count => 4": "is not one of", ">= 4": "is not a fact, an operator",
-		"cpu-count >= 4,": "one side of a comma", "cpu count >= 4": "not the name of a fact", "cpu-count = ${cpu": "is not closed", "a b": "expected",
+		"cpu-count >= 4,": "one side of a comma", "cpu count >= 4": "is not a fact", "cpu-count = ${cpu": "is not closed", "a b": "is not a fact", "!a = b": "is not a fact", "a = b c": `here "b_c"`,
 	} {
 		if _, err := expr.Parse(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", text, err, want)
@@ -166,6 +171,7 @@ func TestTheKnownPartSettlesWhatItCan(t *testing.T) {
 func TestASelectorMeansWhatItDoesInKubernetes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text, m := drawTerm(t, selectorForms...)+", "+drawTerm(t, selectorForms...), drawMachine(t)
+		maps.DeleteFunc(m, func(_, value string) bool { return value == "1.5" }) // Kubernetes orders only whole numbers
 		selector, _ := labels.Parse(text)
 		condition, _ := expr.Parse(text)
 		if got, want := condition.Eval(m).Truth == expr.True, selector.Matches(labels.Set(m)); got != want {
@@ -199,8 +205,8 @@ func FuzzTemplate(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if template, err := expr.ParseTemplate(text); err == nil && !template.MayGive(template.Fill(host).Text) {
-			t.Errorf("%q is said not to give %q", text, template.Fill(host).Text)
+		if template, err := expr.ParseTemplate(text); err == nil && !strings.HasPrefix(template.Fill(host).Text, template[0].Text) {
+			t.Errorf("%q gives %q", text, template.Fill(host).Text)
 		}
 		escaped, err := expr.ParseTemplate(strings.ReplaceAll(text, "${", "$${"))
 		if err != nil || escaped.Sample() != text {

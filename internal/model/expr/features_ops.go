@@ -20,9 +20,6 @@ type Test struct {
 	asVersion bool
 }
 
-// A version is major, minor and patch. A whole number is a major alone.
-type version [3]int64
-
 const (
 	opExists       = "Exists"
 	opDoesNotExist = "DoesNotExist"
@@ -80,21 +77,24 @@ func (t Test) withBounds(count int, inWords string) (Test, error) {
 		}
 		t.bounds = append(t.bounds, bound)
 	}
-	if count == 2 && slices.Compare(t.bounds[0][:], t.bounds[1][:]) >= 0 {
+	if count == 2 && t.bounds[0].compare(t.bounds[1]) >= 0 {
 		return t, fmt.Errorf("%s needs its first value to be below its second", t.Op)
 	}
 	return t, nil
 }
 
+// number reads a value as node-feature-discovery does: a version has at most
+// three numbers, and its suffix does not count.
 func (t *Test) number(text string) (v version, ok bool) {
 	if !t.asVersion {
 		n, err := strconv.ParseInt(text, 10, 64)
-		return version{n}, err == nil
+		return version{numbers: []piece{{number: n}}}, err == nil
 	}
-	text, _, _ = strings.Cut(text, "-")
-	parts, ok := numberParts(text)
-	copy(v[:], parts)
-	return v, ok
+	if end := strings.IndexAny(text, "-+"); end >= 0 {
+		text = text[:end]
+	}
+	v, ok = parseVersion(text)
+	return version{numbers: v.numbers[:min(len(v.numbers), 3)]}, ok
 }
 
 // holds tests the value of an element that is present. It is Unknown if the
@@ -120,7 +120,7 @@ func (t *Test) holds(value string) Truth {
 	}
 	// The name has two letters for each bound, as in "Ge" and "Le".
 	for i, bound := range t.bounds {
-		order, op := slices.Compare(number[:], bound[:]), t.Op[2*i:2*i+2]
+		order, op := number.compare(bound), t.Op[2*i:2*i+2]
 		within := order > 0 && op[0] == 'G' || order < 0 && op[0] == 'L' || order == 0 && op[1] == 'e'
 		if !within {
 			return False

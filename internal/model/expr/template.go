@@ -115,12 +115,3 @@ func (t Template) Expand(value func(Part) string) string {
 
 // Sample is a text of t's shape, for validating the literal parts.
 func (t Template) Sample() string { return t.Expand(func(Part) string { return "1" }) }
-
-// MayGive reports whether some facts could make t give text. It looks only at
-// the two ends, so it may say yes where the answer is no.
-func (t Template) MayGive(text string) bool {
-	if t.IsLiteral() {
-		return t.Sample() == text
-	}
-	return strings.HasPrefix(text, t[0].Text) && strings.HasSuffix(text, t[len(t)-1].Text)
-}

@@ -23,7 +23,7 @@ const renamedFlags = `3dnow=AMD3DNOW 3dnowext=AMD3DNOWEXT aes=AESNI amd_ppin=PPI
 	fma=FMA3 fpu=X87 fxsr_opt=FXSROPT ibt=CETIBT irperf=MSRIRC lahf_lm=LAHF lbrv=LBRVIRT npt=SVMNP nrip_save=NRIPS
 	overflow_recov=MCAOVERFLOW pausefilter=SVMPF pfthreshold=SVMPFT sep=SYSEE sha_ni=SHA ssbd=SPEC_CTRL_SSBD svm_lock=SVML
 	topoext=TOPEXT tsc_scale=TSCRATEMSR user_shstk=CETSS vmcb_clean=VMCBCLEAN
-	abm=LZCNT ht=HTT pclmulqdq=CLMUL pni=SSE3 sgx_lc=SGXLC sse4_1=SSE4 sse4_2=SSE42`
+	abm=LZCNT pclmulqdq=CLMUL pni=SSE3 sgx_lc=SGXLC sse4_1=SSE4 sse4_2=SSE42`
 
 // The flags that it leaves out of its default labels, by its own names.
 var commonFlags = []string{

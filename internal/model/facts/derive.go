@@ -60,7 +60,7 @@ func (f Found) pciFacts() {
 	}
 	models := map[model]int{}
 	for _, d := range f.Features["pci.device"].Instances {
-		models[model{d["class"], d["vendor"], d["device"], strings.Trim(d["sriov_totalvfs"], "0") != ""}]++
+		models[model{d["class"], d["vendor"], d["device"], d["sriov_totalvfs"] != ""}]++
 	}
 	counts := map[string]int{}
 	add := func(name string, count int, published bool) {

@@ -15,8 +15,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/muster/muster/internal/parse/textfile"
 )
 
 // LabelPrefix turns a published fact into node-feature-discovery's label.
@@ -194,8 +192,9 @@ func (s Set) Value(name string) string {
 	return fact.Value
 }
 
-// Unread returns the source for a file that gave no text.
+// Unread returns the source for a file that gave no facts. An error from the file
+// system is about reaching it, and any other about its content.
 func Unread(name string, err error) Source {
 	_, unreachable := errors.AsType[*fs.PathError](err)
-	return Source{Name: name, Err: err, Invalid: !unreachable || errors.Is(err, textfile.ErrTooLarge)}
+	return Source{Name: name, Err: err, Invalid: !unreachable}
 }

@@ -29,7 +29,7 @@ type Outcome struct {
 
 // Evaluate runs the rules in order.
 func Evaluate(rules []Rule, machine expr.FeatureEnv) []Outcome {
-	e := &evaluation{FeatureEnv: machine, matched: map[string]string{}, doubted: map[string]bool{}, stepsLeft: maxStepsInAll}
+	e := &evaluation{FeatureEnv: machine, matched: map[string]string{}, doubted: map[string]bool{}, stepsLeft: maxStepsInAll, entriesLeft: maxEntriesInAll}
 	outcomes := make([]Outcome, len(rules))
 	for i := range rules {
 		outcomes[i] = e.run(&rules[i])
@@ -59,7 +59,8 @@ func Problems(outcomes []Outcome) (problems []string) {
 
 type evaluation struct {
 	expr.FeatureEnv
-	stepsLeft int
+	// These are what all the templates have left.
+	stepsLeft, entriesLeft int
 
 	// matched is the feature rule.matched, which exists once a rule has run.
 	matched map[string]string
@@ -111,8 +112,8 @@ func (e *evaluation) run(r *Rule) Outcome {
 	}
 	for _, name := range slices.Sorted(maps.Keys(labels)) {
 		s := Setting{Key: KeyOf(plan.Label, name), Value: labels[name]}
-		if _, overridden := r.Labels[name]; overridden {
-			continue
+		if has(r.Labels, name) || s.Key.Name != name && (has(labels, s.Key.Name) || has(r.Labels, s.Key.Name)) {
+			continue // the rule's own label wins, and so does a name with its prefix
 		}
 		if err := s.Validate(); err != nil {
 			o.drop(s, err)
@@ -120,11 +121,20 @@ func (e *evaluation) run(r *Rule) Outcome {
 			o.Settings = append(o.Settings, s)
 		}
 	}
-	o.Settings = append(o.Settings, r.Keys...)
+	for _, s := range r.Keys {
+		if s.Key.Kind != plan.Label || has(r.Labels, s.Key.Name) || !has(labels, s.Key.Name) {
+			o.Settings = append(o.Settings, s)
+		}
+	}
 	for _, values := range []map[string]string{labels, r.Labels, vars, r.Vars} {
 		maps.Copy(e.matched, values)
 	}
 	return o
+}
+
+func has(values map[string]string, name string) bool {
+	_, ok := values[name]
+	return ok
 }
 
 func (o *Outcome) drop(s Setting, err error) {
@@ -188,6 +198,10 @@ func (e *evaluation) expand(r *Rule) (labels, vars map[string]string, doubt stri
 			return nil, nil, "", fmt.Errorf("varsTemplate: %w", err)
 		}
 	}
+	if len(labels)+len(vars) > e.entriesLeft {
+		return nil, nil, "", fmt.Errorf("with the rules before it, templates give more than the limit of %d keys", maxEntriesInAll)
+	}
+	e.entriesLeft -= len(labels) + len(vars)
 	return labels, vars, "", nil
 }
 

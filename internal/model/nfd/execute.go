@@ -11,8 +11,9 @@ import (
 )
 
 const (
-	// maxEntries bounds the keys that one template gives.
-	maxEntries = 1000
+	// maxEntries bounds the keys that one template gives, and maxEntriesInAll those of every rule.
+	maxEntries      = 1000
+	maxEntriesInAll = 5000
 	// maxSteps bounds one rule's templates, and maxStepsInAll those of every rule.
 	maxSteps      = 200_000
 	maxStepsInAll = 20 * maxSteps

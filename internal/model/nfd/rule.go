@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster/muster/internal/model/expr"
 	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/model/reserved"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -92,7 +93,9 @@ func (s Setting) Validate() error {
 	domain, _, hasDomain := strings.Cut(s.Key.Name, "/")
 	under := func(parent string) bool { return strings.HasSuffix("."+domain, "."+parent) }
 	allowed := under("feature.node.kubernetes.io") || s.Key.Kind == plan.Label && under("profile.node.kubernetes.io")
-	switch {
+	switch err := reserved.Check(s.Key); {
+	case err != nil:
+		return err
 	case !hasDomain:
 		return errors.New("it needs a domain, as in example.com/gpu")
 	case under("kubernetes.io") && !allowed:

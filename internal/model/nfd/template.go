@@ -203,7 +203,7 @@ func (t *Template) expand(data domains, stepsLeft *int, values map[string]string
 		if !hasValue {
 			return fmt.Errorf("the line %.80q is not key=value", line)
 		}
-		values[key], previous = value, line
+		values[strings.Clone(key)], previous = strings.Clone(value), line // or they would keep all the output
 		if len(values) > maxEntries {
 			return fmt.Errorf("it gives more than the limit of %d keys", maxEntries)
 		}

@@ -15,33 +15,23 @@ import (
 
 // With no more checks and keys than these, an agent stays within its pod's memory limit.
 const (
-	manyChecks = 1000
-	manyKeys   = 25_000
+	maxChecks = 1000
+	maxKeys   = 10_000
 )
 
-// checkCounts refuses too many checks on logs. A release took any number of
-// other checks and of keys, so those get a warning.
+var errTooManyChecks = fmt.Errorf("that is more than the limit of %d checks", maxChecks)
+
 func (l *loader) checkCounts(lines map[string]config.Line) {
-	const costly = "may need more than the 128 MiB of memory that the DaemonSet allows"
-	var onLogs, keys int
-	for i, c := range l.config.Checks {
-		if i == manyChecks {
-			l.warnf(lines[c.Name], "more than %d checks %s", manyChecks, costly)
-		}
-		if c.ReadsLog {
-			onLogs++
-		}
-		if onLogs > manyChecks {
-			l.failf(lines[c.Name], "that is more than the limit of %d checks on logs", manyChecks)
-			break
-		}
+	if checks := l.config.Checks; len(checks) > maxChecks {
+		l.failf(lines[checks[maxChecks].Name], "%w", errTooManyChecks)
 	}
+	room := maxKeys
 	for _, rule := range l.config.Rules {
-		if room := manyKeys - keys; len(rule.Entries) > room {
-			l.warnf(rule.Entries[room].Line, "more than %d keys %s", manyKeys, costly)
-			break
+		if len(rule.Entries) > room {
+			l.failf(rule.Entries[room].Line, "that is more than the limit of %d keys; put what differs by host in an inventory", maxKeys)
+			return
 		}
-		keys += len(rule.Entries)
+		room -= len(rule.Entries)
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 // decodeFile returns one file's own fields.
 func (l *loader) decodeFile(path string, text []byte) *document {
 	l.paths = append(l.paths, path)
-	d := decoder{file: path}
+	d := decoder{loader: l, file: path}
 	d.Failf = func(number int, format string, args ...any) { l.failf(d.line(number), format, args...) }
 	doc := &document{}
 	roots, ok := d.Documents(text, &l.values)
@@ -41,7 +41,8 @@ func (l *loader) decodeFile(path string, text []byte) *document {
 // A decoder fills the types of document.go from one file.
 type decoder struct {
 	yamlfile.Walker
-	file string
+	loader *loader
+	file   string
 }
 
 func (d *decoder) line(number int) config.Line { return config.Line{File: d.file, Number: number} }
@@ -54,6 +55,14 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, name string) {
 		}
 	case v.Kind() == reflect.Slice:
 		items := yamlfile.Items(n)
+		// A check takes kilobytes however little it says, so they are counted first.
+		if v.Type() == reflect.TypeFor[[]checkDoc]() {
+			if d.loader.checkDocs += len(items); d.loader.checkDocs > maxChecks {
+				d.Failf(items[len(items)-1].Line, "%w", errTooManyChecks)
+				d.loader.undecoded = true
+				return
+			}
+		}
 		v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
 		for i, item := range items {
 			d.decode(item, v.Index(i), name)

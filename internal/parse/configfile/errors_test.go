@@ -79,7 +79,7 @@ func TestAMistakeIsReportedOnceAtItsLine(t *testing.T) {
 		{"labels:\n  a: ${kernel-vrsion.major}", `3: …did you mean "kernel-version"?`},
 		{"labels:\n  a: ${inventory-rack}", "3: …needs an inventory"},
 		{"inventory: i.csv\nlabels:\n  a: ${inventory-Asset Tag}", `4: …did you mean "inventory-asset_tag"?`},
-		{"annotations: {muster.internal/owned: x}", "2: …reserved"},
+		{"annotations: {muster.internal/owned: x}", "2: …muster itself reads"},
 		{"annotations: {volumes.kubernetes.io/controller-managed-attach-detach: x}", "2: …use controllerManagedAttachDetach"},
 		{"controllerManagedAttachDetach: maybe", `2: "maybe" is not true or false`},
 		{"resources: {dongles: 1}", "2: …needs a domain"},

@@ -55,7 +55,7 @@ func (l *loader) checkPublish(globs []scalar) {
 		} else if _, err := facts.SourceOf(glob.value); err != nil && !strings.ContainsAny(source, "*?[") {
 			l.failf(glob.line, "publish: %w", err)
 		} else if err := facts.CheckName(glob.value); err != nil {
-			l.warnf(glob.line, "publish: %v", err)
+			l.failf(glob.line, "publish: %w", err)
 		}
 	}
 }

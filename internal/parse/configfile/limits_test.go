@@ -95,9 +95,6 @@ func TestAMistakenLimitIsAnError(t *testing.T) {
 func TestWhatAReleaseAcceptedIsOnlyWarnedOf(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for text, want := range map[string]string{
-		"rules: [{when: memory-gb > 1, labels: {a: b}}]":                                                 "memory-gib",
-		"rules: [{when: cpu-cpuid.avx512f, labels: {a: b}}]":                                             "cpu-cpuid.AVX512F",
-		"publish: [network-speed]":                                                                       "network-speed",
 		"labels: {team.node-restriction.kubernetes.io/a: b}":                                             "no agent may write",
 		"checks: [{name: a, nodeCondition: B, condition: A}, {name: b, nodeCondition: A, condition: B}]": "depends on its own",
 	} {
@@ -108,7 +105,7 @@ func TestWhatAReleaseAcceptedIsOnlyWarnedOf(t *testing.T) {
 	}
 }
 
-func TestAConfigThatWouldOutgrowThePodSaysSo(t *testing.T) {
+func TestAConfigThatWouldOutgrowThePodIsRefused(t *testing.T) {
 	t.Chdir(t.TempDir())
 	numbered := func(line string, count int) string {
 		var text strings.Builder
@@ -118,18 +115,28 @@ func TestAConfigThatWouldOutgrowThePodSaysSo(t *testing.T) {
 		return text.String()
 	}
 	flags := config.Flags{Config: "m.yaml"}
-	const onLog = "- {name: c%d, kernelLog: x, condition: A}"
-	equal(t, nil, mustLoad(t, header+"checks:\n"+numbered(onLog, manyChecks), flags).Warnings)
-	_, err := load(t, header+"checks:\n"+numbered(onLog, manyChecks+1), flags)
-	wantErrors(t, err, "m.yaml:1003: …limit of 1000 checks on logs")
-
+	const check = "- {name: c%d, kernelLog: x, condition: A}"
+	equal(t, nil, mustLoad(t, header+"checks:\n"+numbered(check, maxChecks), flags).Warnings)
 	for text, want := range map[string]string{
-		"checks:\n" + numbered("- {name: c%d, file: /, condition: A}", manyChecks+1):  "more than 1000 checks",
-		"rules:\n- when: cpu-count\n  labels:\n" + numbered("    k%d: v", manyKeys+1): "more than 25000 keys",
+		"checks:\n" + numbered(check, maxChecks+1):                                     "m.yaml:1003: …limit of 1000 checks",
+		"rules:\n- when: cpu-count\n  labels:\n" + numbered("    k%05d: v", maxKeys+1): "m.yaml:10005: …limit of 10000 keys",
 	} {
-		if warnings := mustLoad(t, header+text, flags).Warnings; len(warnings) != 1 || !strings.Contains(warnings[0], want) {
-			t.Errorf("got %q, want %q", warnings, want)
-		}
+		_, err := load(t, header+text, flags)
+		wantErrors(t, err, want)
+	}
+}
+
+func TestWhatWouldGiveAWrongResultIsAnError(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for text, want := range map[string]string{
+		`rules: [{when: "!cpu-cuont", labels: {a: b}}]`:                         `did you mean "cpu-count"?`,
+		"labels: {a: '${cpu-cpuid.avx512f}'}":                                   "cpu-cpuid.AVX512F",
+		"publish: [network-speed]":                                              "network-max_speed_mbps",
+		"annotations: {muster.internal/pause: x}":                               "muster itself reads this key",
+		"checks: [{name: a, file: f, taint: 'muster.internal/out:NoSchedule'}]": "muster itself reads this key",
+	} {
+		_, err := load(t, header+text, config.Flags{Config: "m.yaml"})
+		wantErrors(t, err, "m.yaml:2: …"+want)
 	}
 }
 

@@ -56,15 +56,16 @@ type loader struct {
 	budgets  map[string]*config.Budget
 	// checksMissing is set if a file that may define checks did not load.
 	checksMissing bool
-	// undecoded is set if a file was not YAML. Any other error may then be about
-	// what it would have said.
+	// undecoded is set if a file could not be decoded. Any other error may then
+	// be about what it would have said.
 	undecoded bool
 
 	// paths has the config file, those that it includes and those of
 	// NodeFeatureRules, which share their limits.
-	paths  []string
-	size   int
-	values yamlfile.Budget
+	paths     []string
+	size      int
+	values    yamlfile.Budget
+	checkDocs int
 }
 
 // A problem has no line if it is about the flags, or the config as a whole.

@@ -1,6 +1,7 @@
 package configfile
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,14 +16,16 @@ func (l *loader) use(fact, by string, line config.Line) {
 	l.config.Uses = append(l.config.Uses, config.Use{Fact: fact, By: by, Where: line})
 }
 
-// checkReads refuses facts that the config cannot have, and warns of those that
-// no machine can.
+// checkReads refuses facts that the config cannot have, or that no machine can.
 func (l *loader) checkReads() {
+	sound := map[string]bool{}
 	for _, use := range l.config.Uses {
-		if err := l.available(use.Fact); err != nil {
+		if sound[use.Fact] || len(l.problems) > maxProblems {
+			continue
+		}
+		err := cmp.Or(l.available(use.Fact), facts.CheckName(use.Fact))
+		if sound[use.Fact] = err == nil; err != nil {
 			l.failf(use.Where, "%s: %w", use.By, err)
-		} else if err := facts.CheckName(use.Fact); err != nil {
-			l.warnf(use.Where, "%s: %v", use.By, err)
 		}
 	}
 }
@@ -57,59 +60,55 @@ func (l *loader) available(fact string) error {
 }
 
 // A tracer follows what a fact is made of, through the labels that rules write.
-// It visits each label once.
+// It visits each group of them once.
 type tracer struct {
 	writers config.Writers
-	// checkBehind has, for each label visited, a check fact that it depends on or "".
-	checkBehind map[string]string
-	// path has the entries being followed, and entered where each label came onto it.
+	// checkBehind has, for each group visited, a check fact that it depends on or "".
+	checkBehind map[*config.WriterGroup]string
+	// path has the entries being followed, and entered where each group came onto it.
 	path     []*config.Entry
-	entered  map[string]int
+	entered  map[*config.WriterGroup]int
 	circular map[*config.Entry]bool
 }
 
 // trace returns a check fact that one of these facts depends on, or "".
 func (t *tracer) trace(names []string) (checkFact string) {
 	for _, name := range names {
-		behind := ""
 		if label, ok := strings.CutPrefix(name, facts.Label+"-"); ok {
-			behind = t.traceLabel(label)
+			for _, group := range t.writers.Of(label) {
+				checkFact = cmp.Or(checkFact, t.traceGroup(group))
+			}
 		} else if strings.HasPrefix(name, facts.Check+"-") {
-			behind = name
-		}
-		if checkFact == "" {
-			checkFact = behind
+			checkFact = cmp.Or(checkFact, name)
 		}
 	}
 	return checkFact
 }
 
-func (t *tracer) traceLabel(label string) (checkFact string) {
-	if behind, visited := t.checkBehind[label]; visited {
+func (t *tracer) traceGroup(group *config.WriterGroup) (checkFact string) {
+	if behind, visited := t.checkBehind[group]; visited {
 		return behind
 	}
-	if start, onPath := t.entered[label]; onPath {
+	if start, onPath := t.entered[group]; onPath {
 		for _, entry := range t.path[start:] {
 			t.circular[entry] = true
 		}
 		return ""
 	}
-	t.entered[label] = len(t.path)
-	for _, w := range t.writers.Of(label) {
+	t.entered[group] = len(t.path)
+	for _, w := range group.Writers {
 		t.path = append(t.path, w.Entry)
-		if behind := t.trace(append(w.Rule.Facts(), w.Entry.Facts()...)); behind != "" {
-			checkFact = behind
-		}
+		checkFact = cmp.Or(t.trace(append(w.Rule.Facts(), w.Entry.Facts()...)), checkFact)
 		t.path = t.path[:len(t.path)-1]
 	}
-	t.checkBehind[label] = checkFact
+	t.checkBehind[group] = checkFact
 	return checkFact
 }
 
 // checkDependencies refuses a label that feeds on itself, a taint that follows
 // a check with no budget, and a check that follows another.
 func (l *loader) checkDependencies(checkLines map[string]config.Line) {
-	t := tracer{writers: l.config.LabelWriters(), checkBehind: map[string]string{}, entered: map[string]int{}, circular: map[*config.Entry]bool{}}
+	t := tracer{writers: l.config.LabelWriters(), checkBehind: map[*config.WriterGroup]string{}, entered: map[*config.WriterGroup]int{}, circular: map[*config.Entry]bool{}}
 	for _, rule := range l.config.Rules {
 		ruleCheck := t.trace(rule.Facts())
 		for _, e := range rule.Entries {

@@ -1,6 +1,7 @@
 package configfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/expr"
+	"github.com/muster/muster/internal/model/reserved"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -115,7 +117,7 @@ func validate(key plan.Key, value string) error {
 	case key.Kind == plan.Condition && key.KubeletOwned():
 		return errors.New("this condition is the kubelet's; choose another, or use required: true for a standalone Node's Ready")
 	}
-	return key.Validate(value)
+	return cmp.Or(reserved.Check(key), key.Validate(value))
 }
 
 func attachDetach(on bool, source, where string) config.Entry {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/model/reserved"
 	"github.com/muster/muster/internal/model/suggest"
 	"github.com/muster/muster/internal/parse/textfile"
 	"github.com/muster/muster/pkg/plan"
@@ -20,15 +21,17 @@ import (
 
 const (
 	maxFeatureFile = 64 << 10
-	// maxFeatureDir is more labels than a Node's ownership record has room for.
+	// These are for the directory, and are more than a Node has room for.
 	maxFeatureDir = 256 << 10
+	maxFiles      = 1000
+	maxEntries    = 5000
 	// A stray binary would otherwise fill the log.
 	maxNotes = 20
 	// One is left inside a file that was made by joining others.
 	byteOrderMark = "\uFEFF"
 )
 
-var errFeatureDirFull = fmt.Errorf("with the files before it, %w of 256 KiB", textfile.ErrTooLarge)
+var errFeatureDirFull = fmt.Errorf("with the files before it, %w of 256 KiB or 5,000 entries", textfile.ErrTooLarge)
 
 var directives = []string{"+expiry-time", "+no-feature", "+no-label"}
 
@@ -39,21 +42,28 @@ func Read(files fs.FS, dir string, now time.Time) facts.Set {
 	if err != nil {
 		return facts.Set{facts.Feature: facts.Unread(facts.Feature, err)}
 	}
-	set, size := facts.Set{facts.Feature: {Name: facts.Feature}}, 0
+	if len(entries) > maxFiles {
+		return facts.Set{facts.Feature: facts.Unread(facts.Feature, fmt.Errorf("read %s: it has more than the limit of %d files", dir, maxFiles))}
+	}
+	set, size, count := facts.Set{facts.Feature: {Name: facts.Feature}}, 0, 0
 	for _, entry := range entries {
 		if entry.IsDir() || strings.HasPrefix(entry.Name(), ".") {
 			continue
 		}
 		name, path := facts.Feature+"/"+escaped(entry.Name()), filepath.Join(dir, entry.Name())
 		text, err := textfile.Read(files, path, maxFeatureFile)
-		if size += len(text); size > maxFeatureDir {
-			err = &fs.PathError{Op: "read", Path: path, Err: errFeatureDirFull}
+		if errors.Is(err, textfile.ErrDirectory) {
+			continue
 		}
-		if err == nil {
-			set[name] = parseFeatures(escaped(entry.Name()), text, now)
-		} else if !errors.Is(err, textfile.ErrDirectory) {
-			set[name] = facts.Unread(name, err)
+		source := parseFeatures(escaped(entry.Name()), text, now)
+		size, count = size+len(text), count+max(len(source.Facts), len(source.Labels))
+		if size > maxFeatureDir || count > maxEntries {
+			err = fmt.Errorf("read %s: %w", path, errFeatureDirFull)
 		}
+		if err != nil {
+			source = facts.Unread(name, err)
+		}
+		set[name] = source
 	}
 	return set
 }
@@ -100,7 +110,9 @@ func parseFeatures(name string, text []byte, now time.Time) facts.Source {
 		if expiry != nil && (s.Expires.IsZero() || expiry.Before(s.Expires)) {
 			s.Expires = *expiry
 		}
-		if err := addFeature(&s, line, where, noLabel, noFeature); err != nil {
+		if err := addFeature(&s, line, where, noLabel, noFeature); errors.Is(err, reserved.ErrKey) {
+			return facts.Unread(s.Name, fmt.Errorf("%s: %.80q: %w", where, line, err))
+		} else if err != nil {
 			s.Notes = append(s.Notes, fmt.Sprintf("%s: %.80q is left out: %v", where, line, err))
 		}
 		noLabel, noFeature = false, false
@@ -126,6 +138,9 @@ func addFeature(s *facts.Source, line, where string, noLabel, noFeature bool) er
 	if err := (plan.Key{Kind: plan.Label, Name: label}).Validate(""); err != nil {
 		return err
 	}
+	if err := reserved.Check(plan.Key{Kind: plan.Label, Name: label}); err != nil && !noLabel {
+		return err
+	}
 	// Whoever can drop a file here must not be able to claim a role or a zone.
 	domain, _, _ := strings.Cut(label, "/")
 	under := func(parent string) bool { return strings.HasSuffix("."+domain, "."+parent) }
@@ -139,9 +154,13 @@ func addFeature(s *facts.Source, line, where string, noLabel, noFeature bool) er
 	} else {
 		s.Facts["feature-"+key] = fact
 	}
-	if noLabel {
+	// As in node-feature-discovery, a name with its prefix wins over the same without.
+	full, inFull := s.Facts["feature-"+label]
+	switch {
+	case key != label && inFull && full == s.Labels[label]:
+	case noLabel:
 		delete(s.Labels, label)
-	} else {
+	default:
 		s.Labels[label] = fact
 	}
 	return nil

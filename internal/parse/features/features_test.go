@@ -2,6 +2,7 @@ package features
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
@@ -229,6 +231,33 @@ func TestBadAttributesDifferFromUnreachableOnes(t *testing.T) {
 		got := ReadAttributes(hostfs.OS, "file://"+dir+"/"+name, "example.com/")
 		if got.Err == nil || !strings.Contains(got.Err.Error(), dir+"/"+name) || got.Invalid != invalid || len(got.Facts) > 0 {
 			t.Errorf("%s: error %v, invalid %v, facts %v", name, got.Err, got.Invalid, got.Facts)
+		}
+	}
+}
+
+func TestANameWithItsPrefixWins(t *testing.T) {
+	for _, text := range []string{"a=bare\n" + facts.LabelPrefix + "a=full", facts.LabelPrefix + "a=full\na=bare"} {
+		if got := parseFeatures("f", []byte(text), now).Labels[facts.LabelPrefix+"a"]; got.Value != "full" {
+			t.Errorf("%q gives %+v", text, got)
+		}
+	}
+}
+
+func TestWhatMakesFeatureFilesInvalid(t *testing.T) {
+	var entries strings.Builder
+	crowd := fstest.MapFS{}
+	for i := range maxEntries + 1 {
+		fmt.Fprintf(&entries, "k%d\n", i)
+		crowd[fmt.Sprint(i%(maxFiles+1))] = &fstest.MapFile{}
+	}
+	for want, files := range map[string]fstest.MapFS{
+		"muster itself reads this key": {"f": {Data: []byte("a\nmuster.internal/standalone")}},
+		"5,000 entries":                {"f": {Data: []byte(entries.String())}},
+		"limit of 1000 files":          crowd,
+	} {
+		sources := Read(files, ".", now).Features()
+		if last := sources[len(sources)-1]; !last.Invalid || !strings.Contains(last.Err.Error(), want) || len(last.Labels) > 0 {
+			t.Errorf("got %v, want %q", last.Err, want)
 		}
 	}
 }

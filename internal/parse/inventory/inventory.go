@@ -69,13 +69,16 @@ func (f inventoryFile) readRow(source *facts.Source, h *header, r row) {
 			source.Doubts[name] = f.errorAt(h.line, repeated[column]).Error()
 		case err != nil:
 			source.Doubts[name] = f.errorAt(r.line, err).Error()
+		case isNull(cell):
+			source.Notes = append(source.Notes, fmt.Sprintf("%s: %v", where, takenForEmpty(column, cell)))
 		case cell != "":
 			source.Facts[name] = facts.Fact{Value: cell, Where: where}
 		}
 	}
 	if err := h.shortfall(r); err != nil {
-		source.Notes = []string{fmt.Sprintf("%s: %v", where, err)}
+		source.Notes = append(source.Notes, fmt.Sprintf("%s: %v", where, err))
 	}
+	source.Notes = source.Notes[:min(len(source.Notes), maxNotes)]
 }
 
 func (f inventoryFile) required() []string {
@@ -89,12 +92,27 @@ func (f inventoryFile) required() []string {
 func checkCell(column, cell string, required []string) error {
 	switch {
 	case column == "":
-	case cell == "" && slices.Contains(required, column):
+	case (cell == "" || isNull(cell)) && slices.Contains(required, column):
 		return fmt.Errorf("the required column %q is empty", column)
 	case !isText(cell):
 		return fmt.Errorf("column %q: %w", column, errNotUTF8)
+	case slices.Contains(formulaErrors, cell):
+		return fmt.Errorf("column %q has %s, a spreadsheet's word for a formula that failed", column, cell)
 	}
 	return nil
+}
+
+var (
+	// nulls are what databases, scripts and asset systems export for an empty
+	// cell. Letter case counts, so that a person can still write "none".
+	nulls         = strings.Fields(`NULL null \N None NaN nan <NA> #N/A NoObject &mdash; &nbsp; —`)
+	formulaErrors = strings.Fields("#DIV/0! #ERROR! #NAME? #NULL! #NUM! #REF! #SPILL! #VALUE!")
+)
+
+func isNull(cell string) bool { return slices.Contains(nulls, cell) }
+
+func takenForEmpty(column, cell string) error {
+	return fmt.Errorf("column %q: %q is taken for an empty cell", column, cell)
 }
 
 func repeatedHost(host string, firstLine int, sameName bool) error {

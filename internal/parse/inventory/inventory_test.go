@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
@@ -305,4 +306,22 @@ func FuzzInventory(f *testing.F) {
 			t.Errorf("the file has no errors, and yet %v", source.Doubts)
 		}
 	})
+}
+
+func TestAnExportsWordForNothingIsAnEmptyCell(t *testing.T) {
+	file := facts.InventoryFile{Path: "hosts.csv", HostColumn: "host", Required: []string{"zone"}}
+	for _, cell := range []string{"NULL", "None", "#N/A", "NoObject", "&mdash;"} {
+		files := fstest.MapFS{"hosts.csv": {Data: fmt.Appendf(nil, "host,rack,zone,gpu,row\nn1,%s,%[1]s,none,#REF!\n", cell)}}
+		got := Read(files, file, "n1")
+		if diff := cmp.Diff(map[string]string{"inventory-host": "n1", "inventory-gpu": "none"}, valuesOf(got.Facts)); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", cell, diff)
+		}
+		if len(got.Notes) != 1 || !strings.Contains(got.Notes[0], cell) || got.Doubts["inventory-zone"] == "" || got.Doubts["inventory-row"] == "" {
+			t.Errorf("%s: notes %q, doubts %q", cell, got.Notes, got.Doubts)
+		}
+		table, _ := Load(files, file)
+		if errs, warnings := table.Problems([]string{"rack"}); len(errs) != 2 || len(warnings) != 1 {
+			t.Errorf("%s: errors %q, warnings %q", cell, errs, warnings)
+		}
+	}
 }

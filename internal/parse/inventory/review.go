@@ -140,6 +140,9 @@ func (c *labelColumn) check(cell writtenCell) error {
 		return nil
 	}
 	c.seen[cell.text] = true
+	if isNull(cell.text) {
+		return takenForEmpty(c.name, cell.text)
+	}
 	safe := plan.LabelSafe(cell.text)
 	if safe == "" {
 		return fmt.Errorf("column %q: %.80q has no ASCII letter or digit, so it cannot be a label's value", c.name, cell.text)

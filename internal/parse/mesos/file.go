@@ -40,6 +40,8 @@ func Read(files fs.FS, setting string) (string, error) {
 		case err != nil && !errors.Is(err, textfile.ErrDirectory):
 			return "", err
 		case value == "":
+		case all.Len()+len(value) > maxFileSize:
+			return "", fmt.Errorf("read %s: its files are together larger than the limit of 64 KiB", path)
 		case strings.ContainsAny(name, ":;\r\n"):
 			return "", fmt.Errorf("read %s: the file name %q cannot be a key; rename it", path, name)
 		case strings.ContainsAny(value, ";\r\n"):

@@ -108,8 +108,16 @@ var ruleTests = map[string]struct{ rules, want string }{
 			"{labels: {e: 1}, SEES(sure: {op: Exists}, other: {op: DoesNotExist})SEEN} | {vars: {usb: 1}} | {labels: {f: 1}, SEES(usb: {op: Exists})SEEN}",
 		"a? b? c? d? e=1 f=1",
 	},
-	"an invalid rule":       {"{labels: {a: 1}, matchFeature: [NONE]} | {labels: {b: 1}} | {labels: {c: 1}, SEES(a: {op: Exists})SEEN}", "a? b=1 c?"},
-	"a template that fails": {"{labels: {a: 1}, labelsTemplate: no value, matchFeatures: [GPU]} | {labels: {b: 1}}", "a? template? b=1"},
+	"resources under the default prefix": {"{extendedResources: {a: 1, x.feature.node.kubernetes.io/b: 2, kubernetes.io/c: 3}}", "a=1 x.feature.node.kubernetes.io/b=2"},
+	"a name with its prefix wins": {
+		"{labels: {z: bare, feature.node.kubernetes.io/z: full, y: bare, feature.node.kubernetes.io/x: full}, matchFeatures: [GPU], " +
+			`labelsTemplate: "feature.node.kubernetes.io/y=full\nx=bare\nw=bare\nfeature.node.kubernetes.io/w=full"}`,
+		"w=full y=full x=full z=full",
+	},
+	"a version of one number": {"{labels: {a: 1}, matchFeatures: [{feature: kernel.version, matchExpressions: {full: {op: Lt, type: version, value: v7}}}]}", "a=1"},
+	"a key of muster's own":   {"{labelsTemplate: muster.internal/standalone=true, matchFeatures: [GPU]}", "muster.internal/standalone!"},
+	"an invalid rule":         {"{labels: {a: 1}, matchFeature: [NONE]} | {labels: {b: 1}} | {labels: {c: 1}, SEES(a: {op: Exists})SEEN}", "a? b=1 c?"},
+	"a template that fails":   {"{labels: {a: 1}, labelsTemplate: no value, matchFeatures: [GPU]} | {labels: {b: 1}}", "a? template? b=1"},
 	"a template with no end": {
 		"{labelsTemplate: '{{ range 999999999 }}{{ end }}', matchFeatures: [GPU]} | {labelsTemplate: a=1, matchFeatures: [GPU]}", "template? a=1",
 	},
@@ -240,4 +248,25 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestWhatNoRuleMayDoFailsItsFile(t *testing.T) {
+	patterns := strings.Repeat("'a{999}', ", 400)
+	for rule, want := range map[string]string{
+		"{annotations: {muster.internal/pause: x}}":                                                      "muster itself reads this key",
+		"{matchFeatures: [{feature: pci.device, matchName: {op: InRegexp, value: [" + patterns + "]}}]}": "more regular expressions",
+	} {
+		if _, _, failure := Parse([]byte(fileOf(rule)), new(yamlfile.Budget)); failure == nil || !strings.Contains(failure.Text, want) {
+			t.Errorf("got %v, want %q", failure, want)
+		}
+	}
+}
+
+func TestTemplatesShareOneLimitOnKeys(t *testing.T) {
+	const rule = `{labelsTemplate: "{{ range $i := 1000 }}k{{ $i }}=v\n{{ end }}", matchFeatures: [GPU]}`
+	objects, _, _ := Parse([]byte(fileOf(strings.Repeat(rule+" | ", 5)+rule)), new(yamlfile.Budget))
+	problems := nfd.Problems(nfd.Evaluate(objects[0].Rules, machine{}))
+	if len(problems) != 1 || !strings.Contains(problems[0], "limit of 5000 keys") {
+		t.Errorf("got %q", problems)
+	}
 }

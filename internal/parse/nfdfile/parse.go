@@ -2,8 +2,10 @@
 package nfdfile
 
 import (
+	"errors"
 	"fmt"
 	"maps"
+	"regexp/syntax"
 	"slices"
 	"strings"
 
@@ -12,6 +14,7 @@ import (
 	"github.com/muster/muster/internal/model/expr"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/model/nfd"
+	"github.com/muster/muster/internal/model/reserved"
 	"github.com/muster/muster/internal/model/suggest"
 	"github.com/muster/muster/internal/parse/yamlfile"
 	"github.com/muster/muster/pkg/plan"
@@ -24,11 +27,12 @@ const (
 	openShiftVersion = "nfd.openshift.io/v1alpha1"
 )
 
-// Parse reads a file of NodeFeatureRules, or of Lists of them. It fails only
-// if it cannot tell which rules the file has. A rule with a mistake in it is
+// Parse reads a file of NodeFeatureRules, or of Lists of them. It fails if it
+// cannot tell which rules the file has, or one sets a key of muster's own.
+// A rule with a mistake in it is
 // returned as Invalid, with a warning.
 func Parse(text []byte, budget *yamlfile.Budget) (objects []nfd.Object, warnings []nfd.Problem, failure *nfd.Problem) {
-	var p fileParser
+	p := &fileParser{budget: budget}
 	p.Failf = p.fail
 	roots, ok := p.Documents(text, budget)
 	if ok && len(roots) == 0 {
@@ -46,6 +50,7 @@ func Parse(text []byte, budget *yamlfile.Budget) (objects []nfd.Object, warnings
 
 type fileParser struct {
 	decoder
+	budget   *yamlfile.Budget
 	objects  []nfd.Object
 	warnings []nfd.Problem
 }
@@ -86,7 +91,7 @@ func (p *fileParser) rules(line int, fields map[string]*yaml.Node) {
 		p.Failf(line, "the %s has no spec.rules", ruleKind)
 	}
 	for _, n := range p.list(rules, "rules") {
-		r := ruleParser{decoder: decoder{Walker: p.Walker}, rule: nfd.Rule{Line: n.Line}}
+		r := ruleParser{decoder: decoder{Walker: p.Walker}, file: p, rule: nfd.Rule{Line: n.Line}}
 		r.Failf = r.fail
 		r.parse(n)
 		if r.problem != nil {
@@ -103,6 +108,7 @@ func (p *fileParser) rules(line int, fields map[string]*yaml.Node) {
 
 type ruleParser struct {
 	decoder
+	file     *fileParser
 	rule     nfd.Rule
 	warnings []nfd.Problem
 }
@@ -216,11 +222,27 @@ func (p *ruleParser) test(n *yaml.Node, line int, what string) expr.Test {
 	if valueType != "" && valueType != "version" {
 		p.Failf(line, "%s: type %q is not version", what, valueType)
 	}
-	test, err := expr.NewTest(p.text(fields["op"], "op"), values, valueType == "version")
+	op := p.text(fields["op"], "op")
+	if op == "InRegexp" && slices.ContainsFunc(values, func(pattern string) bool { return !p.file.budget.Spend(compiledSize(pattern)) }) {
+		p.file.Failf(line, "%s: the rules have more regular expressions, or larger ones, than the limit of about 5,000 plain ones", what)
+		return expr.Test{}
+	}
+	test, err := expr.NewTest(op, values, valueType == "version")
 	if err != nil {
 		p.Failf(line, "%s: %v", what, err)
 	}
 	return test
+}
+
+// compiledSize is about how many YAML values take the memory of a regular expression.
+func compiledSize(pattern string) int {
+	const overhead = 30
+	if parsed, err := syntax.Parse(pattern, syntax.Perl); err == nil {
+		if program, err := syntax.Compile(parsed.Simplify()); err == nil {
+			return overhead + len(program.Inst)
+		}
+	}
+	return overhead // NewTest reports the error
 }
 
 func (p *ruleParser) values(n *yaml.Node, what string) map[string]string {
@@ -235,7 +257,10 @@ func (p *ruleParser) values(n *yaml.Node, what string) map[string]string {
 func (p *ruleParser) settings(kind plan.Kind, n *yaml.Node, what string) map[string]string {
 	values, lines := p.values(n, what), p.keyLines(n, what)
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		p.add(lines[name], nfd.Setting{Key: nfd.KeyOf(kind, name), Value: values[name]})
+		key := nfd.KeyOf(kind, name)
+		if _, inFull := values[key.Name]; !inFull || key.Name == name { // the name with its prefix wins
+			p.add(lines[name], nfd.Setting{Key: key, Value: values[name]})
+		}
 	}
 	return values
 }
@@ -247,7 +272,10 @@ func (p *ruleParser) taint(n *yaml.Node) {
 }
 
 func (p *ruleParser) add(line int, s nfd.Setting) {
-	if err := s.Validate(); err != nil {
+	if err := s.Validate(); errors.Is(err, reserved.ErrKey) {
+		p.file.Failf(line, "%s %q: %v", s.Key.Kind, s.Key.Name, err)
+		return
+	} else if err != nil {
 		p.warnf(line, "%s %q is left out: %v", s.Key.Kind, s.Key.Name, err)
 		return
 	}

@@ -58,7 +58,9 @@ func Stream(files fs.FS, path string, limit int64, read func(text io.Reader, siz
 	default:
 		err = decode(f, limit, func(r io.Reader) error { return read(r, info.Size()) }) // it may be growing
 	}
-	if _, hasPath := errors.AsType[*fs.PathError](err); err != nil && !hasPath {
+	if errors.Is(err, ErrTooLarge) { // which is the file's fault, and not the file system's
+		return fmt.Errorf("read %s: %w", path, err)
+	} else if _, hasPath := errors.AsType[*fs.PathError](err); err != nil && !hasPath {
 		return &fs.PathError{Op: "read", Path: path, Err: err}
 	}
 	return err

@@ -61,7 +61,7 @@ func (w *Walker) Documents(text []byte, budget *Budget) (roots []*yaml.Node, ok 
 			line, _ := strconv.Atoi(match[1]) // it names none for the first
 			w.Failf(max(line, 1), "not valid YAML: %s%s", match[2], hint(text, err))
 			return nil, false
-		case !budget.spend(&document):
+		case !budget.spendOn(&document):
 			w.Failf(document.Line, "that is more than the limit of %d values, counting each use of an alias", maxValues)
 			return nil, false
 		case !IsNull(document.Content[0]):
@@ -102,17 +102,22 @@ func (w *Walker) findBangs(text []byte) {
 	}
 }
 
-// spend counts n with its aliases spelt out. It also ends an alias that contains itself.
-func (b *Budget) spend(n *yaml.Node) bool {
-	b.spent += 1 + len(n.Value)/64
-	if b.spent > maxValues {
+// Spend counts some values, and reports whether they are within the limit.
+func (b *Budget) Spend(values int) bool {
+	b.spent += values
+	return b.spent <= maxValues
+}
+
+// spendOn counts n with its aliases spelt out. It also ends an alias that contains itself.
+func (b *Budget) spendOn(n *yaml.Node) bool {
+	if !b.Spend(1 + len(n.Value)/64) {
 		return false
 	}
 	if n.Kind == yaml.AliasNode {
 		b.spent += 16 // so that a cycle ends before the stack is deep
-		return b.spend(n.Alias)
+		return b.spendOn(n.Alias)
 	}
-	return !slices.ContainsFunc(n.Content, func(child *yaml.Node) bool { return !b.spend(child) })
+	return !slices.ContainsFunc(n.Content, func(child *yaml.Node) bool { return !b.spendOn(child) })
 }
 
 // resolve follows an alias.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -79,6 +80,9 @@ func (h host) awaitNoPods(namespace string) {
 // The steps are one host's life, so each needs the ones before it.
 func TestLifeOfAnInstall(t *testing.T) {
 	h := newHost(t, "metal")
+	// Helm reads a failed hook's log, and nothing resolves the Node's name.
+	h.APIServerFlags = append(h.APIServerFlags, "--kubelet-preferred-address-types=InternalIP")
+	h.ServeMutatingPolicies()
 	repository := registry.Start(h.Rig) + "/muster"
 	version := strings.Split(filepath.Base(released(t, "*_image.tar")), "_")[1]
 	rig.Run(t, "make", "-C", cluster.Root(), "push", "VERSION="+version, "IMAGE="+repository)
@@ -88,7 +92,7 @@ func TestLifeOfAnInstall(t *testing.T) {
 	h.Await("condition Ready=False", "label row=a", "taint storage:NoSchedule")
 	uid, gateStays := h.Get().UID, h.Always("label row=a", "taint storage:NoSchedule")
 	join := h.kubeadmJoin()
-	h.startKubeadmsKubelet(join)
+	kubelet := h.startKubeadmsKubelet(join)
 
 	h.step("kubeadm join takes over the Node with its gate and labels", func(t *testing.T, h host) {
 		<-join.Done
@@ -136,9 +140,8 @@ func TestLifeOfAnInstall(t *testing.T) {
 		h.wantKeys(bare)
 	})
 
-	helm := func(t *testing.T, args ...string) {
-		rig.Run(t, "helm", append(args, "--kubeconfig", h.Kubeconfig, "--namespace=infra", "--wait", "--timeout", rig.Patience.String())...)
-	}
+	inInfra := []string{"--kubeconfig", h.Kubeconfig, "--namespace=infra", "--wait", "--timeout", rig.Patience.String()}
+	helm := func(t *testing.T, args ...string) { rig.Run(t, "helm", append(args, inInfra...)...) }
 	chart := released(t, "muster-*.tgz")
 	h.step("the chart installs elsewhere on a host with no machine ID and nothing in /boot", func(t *testing.T, h host) {
 		rig.Run(t, "mount", "-t", "tmpfs", "tmpfs", "/boot")
@@ -151,7 +154,7 @@ func TestLifeOfAnInstall(t *testing.T) {
 			}
 		}
 		h.Await(configured...)
-		h.Muster("doctor", "--namespace=infra").Expect(0)
+		h.Muster("doctor").Expect(0)
 		if _, err := os.Stat("/etc/machine-id"); !errors.Is(err, fs.ErrNotExist) {
 			t.Errorf("the pod made the host an /etc/machine-id: %v", err)
 		}
@@ -161,15 +164,16 @@ func TestLifeOfAnInstall(t *testing.T) {
 		buildOnBusybox(t, "shell:dev", linkedCertificates+"\nENV FROM_THE_BASE=yes")
 		buildah(t, "push", "--tls-verify=false", "--format=v2s2", "localhost/shell:dev", repository+":base")
 		rig.Run(t, "make", "-C", cluster.Root(), "push", "VERSION="+version, "IMAGE="+repository+":shell", "BASE="+repository+":base")
+		const script = "#!/bin/sh\ntest -L /etc/ssl/certs -a $FROM_THE_BASE = yes\n"
 		h.upgrade(func() {
-			helm(t, "upgrade", "nodes", chart, "--reset-then-reuse-values", "--set=image.tag=shell")
+			helm(t, "upgrade", "nodes", chart, "--reset-then-reuse-values", "--set=image.tag=shell", `--set-file=files.bin/base\.sh=`+h.File("base.sh", script))
 			h.awaitAgent("infra", "shell")
 		})
 	})
 
 	h.step("a config change restarts no pod", func(t *testing.T, h host) {
 		before := h.awaitAgent("infra", "shell")
-		const check = "  - {name: shell, exec: [sh, -c, 'test -L /etc/ssl/certs -a $FROM_THE_BASE = yes'], interval: 1s, condition: Shell}"
+		const check = "  - {name: shell, exec: [/etc/muster/bin/base.sh], interval: 1s, condition: Shell}"
 		helm(t, "upgrade", "nodes", chart, "--reset-then-reuse-values", "--set-file=config="+h.File("config.yaml", config+check))
 		h.Await("condition Shell=True")
 		if after := h.awaitAgent("infra", "shell"); after.UID != before.UID || after.Status.ContainerStatuses[0].RestartCount > 0 {
@@ -177,14 +181,26 @@ func TestLifeOfAnInstall(t *testing.T) {
 		}
 	})
 
+	h.step("an invalid config is refused with its line and reaches no agent", func(t *testing.T, h host) {
+		invalid := h.File("config.yaml", "apiVersion: muster.internal/v1\nlables: {a: b}\n")
+		args := append([]string{"upgrade", "nodes", chart, "--reset-then-reuse-values", "--set-file=config=" + invalid}, inInfra...)
+		out, err := cluster.Command(t.Context(), "helm", args...).CombinedOutput()
+		if t.Logf("%s", out); err == nil {
+			t.Error("the upgrade succeeded")
+		}
+		wantAll(t, "Helm's output", string(out), `config.yaml:2: .*lables`)
+		wantAll(t, "the agent's config", h.Kubectl("get", "configmap", "nodes-muster", "--namespace=infra", "--output=yaml"), "condition: Shell")
+	})
+
 	h.step("it uninstalls cleanly", func(t *testing.T, h host) {
 		helm(t, "uninstall", "nodes")
 		h.awaitNoPods("infra")
-		h.Muster("cleanup", "--all", "--namespace=infra").Expect(0)
+		h.Muster("cleanup", "--all").Expect(0)
 		h.wantKeys(bare)
 		h.Has("no condition Disk", "no condition Shell", "no resource example.com/widgets")
 		left := h.Kubectl("get", "--all-namespaces", "--output=name",
-			"namespaces,daemonsets,configmaps,secrets,serviceaccounts,resourcequotas,roles,rolebindings,clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings")
+			"namespaces,daemonsets,configmaps,secrets,serviceaccounts,resourcequotas,roles,rolebindings,clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings,"+
+				"mutatingadmissionpolicies,mutatingadmissionpolicybindings")
 		left += h.Kubectl("get", "leases", "--namespace=infra", "--output=name")
 		for line := range strings.Lines(left) {
 			if strings.Contains(line, "muster") || strings.Contains(line, "infra-hosts") || strings.HasPrefix(line, "lease") {
@@ -192,4 +208,50 @@ func TestLifeOfAnInstall(t *testing.T) {
 			}
 		}
 	})
+
+	h.step("a new Node is gated though its kubelet has no taint flag", func(t *testing.T, h host) {
+		gated := h.File("config.yaml", config+"  - {name: storage, nodeCondition: {type: StorageUp, healthy: 'True'}, taint: 'storage=late:NoSchedule', gate: once}\n")
+		helm(t, "install", "nodes", chart, "--set=image.repository="+repository, "--set-file=config="+gated)
+		h.Has("no taint storage:NoSchedule")
+
+		kubelet.Stop(syscall.SIGTERM)
+		h.Delete()
+		h.Kubectl("delete", "pods", "--all", "--namespace=infra", "--force")
+		h.runKubeadmsKubelet()
+		h.Await("taint storage:NoSchedule=late")
+		staysGated := h.Always("taint storage:NoSchedule=late")
+		h.awaitAgent("infra", version)
+		h.Await(configured...)
+		h.Eventually(func() error {
+			if out := h.Muster("doctor"); out.Code != 0 || !out.Has("gate storage protects a new Node, since the API server adds") {
+				return errors.New(out.Stdout)
+			}
+			return nil
+		})
+		staysGated()
+		h.EditStatus(rig.Set("condition StorageUp=True"))
+		h.Await("no taint storage:NoSchedule")
+
+		h.guidesCommandsFindTheInstall(gated)
+	})
+}
+
+// guidesCommandsFindTheInstall runs them with no --namespace. Each text comes from a report or a slot.
+func (h host) guidesCommandsFindTheInstall(config string) {
+	h.T.Helper()
+	snapshot := h.File("fleet.json", h.Muster("snapshot").Expect(0).Stdout)
+	for _, c := range []struct{ line, want string }{
+		{"nodes --failing disk", "ok"},
+		{"why metal disk", "/absent"},
+		{"plan --all --config " + config, "0 of 1"},
+		{"plan --snapshot " + snapshot + " --config " + config, "0 of 1"},
+		{"silence metal --check disk --for 1h", "metal"},
+		{"silence metal --check disk --for 0", "metal"},
+		{"pause --all --for 1h", "metal"},
+		{"resume --all", "metal"},
+		{"doctor", "1 of 1 reports"},
+	} {
+		out := h.Muster(strings.Fields(c.line)...).Expect(0, c.want)
+		h.T.Logf("$ muster %s\n%s%s", c.line, out.Stdout, out.Stderr)
+	}
 }

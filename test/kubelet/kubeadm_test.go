@@ -41,7 +41,7 @@ cgroupDriver: cgroupfs`, nodeIP, strings.TrimSpace(rig.Run(h.T, kubeadm, "versio
 }
 
 // startKubeadmsKubelet does what the kubelet's unit does, once kubeadm has written its files.
-func (h host) startKubeadmsKubelet(join *cluster.Process) {
+func (h host) startKubeadmsKubelet(join *cluster.Process) *cluster.Process {
 	h.T.Helper()
 	h.Eventually(func() error {
 		if join.Exited() {
@@ -50,7 +50,12 @@ func (h host) startKubeadmsKubelet(join *cluster.Process) {
 		_, err := os.Stat("/var/lib/kubelet/kubeadm-flags.env")
 		return err
 	})
-	h.daemon("sh", "-c", `. /var/lib/kubelet/kubeadm-flags.env; exec "$0" $KUBELET_KUBEADM_ARGS "$@"`, filepath.Join(h.Binaries.Dir, "kubelet"),
+	return h.runKubeadmsKubelet()
+}
+
+func (h host) runKubeadmsKubelet() *cluster.Process {
+	h.T.Helper()
+	return h.daemon("sh", "-c", `. /var/lib/kubelet/kubeadm-flags.env; exec "$0" $KUBELET_KUBEADM_ARGS "$@"`, filepath.Join(h.Binaries.Dir, "kubelet"),
 		"--node-ip", nodeIP, "--config=/var/lib/kubelet/config.yaml",
 		"--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf", "--kubeconfig=/etc/kubernetes/kubelet.conf")
 }

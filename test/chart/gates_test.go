@@ -9,9 +9,11 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -54,8 +56,9 @@ func TestTheChartFindsTheGates(t *testing.T) {
 			if got := get[appsv1.DaemonSet](t, all, "DaemonSet/muster/muster").Annotations["muster.internal/gates"]; got != c.want {
 				t.Errorf("the gates are %q, want %q", got, c.want)
 			}
-			if has := all["MutatingAdmissionPolicy//muster-gates"] != nil; has != (c.want != "") {
-				t.Errorf("there is a policy: %t", has)
+			policy := get[admissionv1.MutatingAdmissionPolicy](t, all, "MutatingAdmissionPolicy//muster-gates")
+			if got := policy.Spec.Variables[0].Expression; got != strconv.Quote(c.want) {
+				t.Errorf("the policy has %s, want %q", got, c.want)
 			}
 		})
 	}

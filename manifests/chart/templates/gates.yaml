@@ -1,5 +1,10 @@
-{{- /* This does for manifests/gates what its from-daemonset does, and also follows tolerations. */ -}}
-{{- with $gates := include "muster.admittedGates" . }}
+{{- /*
+This does for manifests/gates what its from-daemonset does, and also follows tolerations.
+
+The policy is there even with no gate. Uninstalling removes only what the latest revision
+has, though that be a refused upgrade, and a policy left behind would taint Nodes for ever.
+*/ -}}
+{{- if include "muster.gatesAPI" . }}
 {{- $expressions := list }}
 {{- $conditions := list }}
 {{- range $i, $e := concat (include "muster.realNodes" $ | fromYamlArray) (default list $.Values.nodeExpressions) }}
@@ -18,7 +23,7 @@
 {{- range include "muster.objects" (list $ "files/gates.yaml") | fromJsonArray }}
 {{- $_ := set . "apiVersion" (include "muster.gatesAPI" $) }}
 {{- if eq .kind "MutatingAdmissionPolicy" }}
-{{- $_ := set (first .spec.variables) "expression" (quote $gates) }}
+{{- $_ := set (first .spec.variables) "expression" (include "muster.gates" $ | quote) }}
 {{- $_ := set .spec.matchConstraints "objectSelector" (dict "matchLabels" $.Values.nodeSelector "matchExpressions" $expressions) }}
 {{- if $conditions }}
 {{- $_ := set .spec "matchConditions" $conditions }}

@@ -236,7 +236,7 @@ func TestLifeOfAnInstall(t *testing.T) {
 	})
 }
 
-// guidesCommandsFindTheInstall runs them with no --namespace. Each text comes from a report or a slot.
+// guidesCommandsFindTheInstall runs them with no --namespace.
 func (h host) guidesCommandsFindTheInstall(config string) {
 	h.T.Helper()
 	snapshot := h.File("fleet.json", h.Muster("snapshot").Expect(0).Stdout)
@@ -249,6 +249,9 @@ func (h host) guidesCommandsFindTheInstall(config string) {
 		{"silence metal --check disk --for 0", "metal"},
 		{"pause --all --for 1h", "metal"},
 		{"resume --all", "metal"},
+		{"history --since 7d", "disk"},
+		{"facts --all host-arch", "1"},
+		{"rollout status", "1"},
 		{"doctor", "1 of 1 reports"},
 	} {
 		out := h.Muster(strings.Fields(c.line)...).Expect(0, c.want)

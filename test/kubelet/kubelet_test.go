@@ -41,7 +41,7 @@ func (h host) deploy(tag, config string, components ...string) corev1.Pod {
 	h.T.Helper()
 	dir := h.Overlay(fmt.Sprintf("images: [{name: muster, newName: localhost/muster, newTag: %s}]\ncomponents: [%s]", tag, strings.Join(components, ", ")))
 	if config != "" {
-		rig.Must(h.T, os.WriteFile(filepath.Join(dir, "manifests/config.yaml"), []byte("apiVersion: muster.internal/v1\n"+config), 0o644))
+		rig.Must(h.T, os.WriteFile(filepath.Join(dir, "manifests/config.yaml"), []byte("apiVersion: muster.internal/v1\nrollout: {maxNodes: 100%}\n"+config), 0o644))
 	}
 	h.Kubectl("apply", "-k", dir)
 	return h.awaitAgent("muster", tag)

@@ -22,6 +22,7 @@ const (
 	install    = "dpkg --install /dist/muster_*_" + runtime.GOARCH + ".deb"
 	installRPM = "rpm --upgrade --nodeps /dist/muster_*_" + runtime.GOARCH + ".rpm"
 	config     = `apiVersion: muster.internal/v1
+rollout: {maxNodes: 100%}
 checks:
   - {name: storage, file: /run/storage, interval: 100ms, taint: "storage:NoSchedule", gate: boot}
   - {name: confined, exec: [sh, -c, "! touch /var/tmp/written"], interval: 100ms, condition: Confined}

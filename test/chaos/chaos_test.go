@@ -109,7 +109,7 @@ func (h *host) endOrders() error {
 		return nil
 	}
 	node, ok := h.rival(false, rig.Set("no annotation "+orders.PauseAnnotation, "no annotation "+orders.SilenceAnnotation("disk")))
-	if ok && has(node, "condition Array=True") && h.agent.Metric("muster_check_latched") == 0 {
+	if ok && has(node, "condition Array=True") && h.agent.Metric("muster_check_latched", `check="array"`) == 0 {
 		return nil
 	}
 	h.order(orders.ClearAnnotation("array"), forever)

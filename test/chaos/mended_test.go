@@ -61,12 +61,12 @@ func (h *host) mendParts() error {
 		return errors.New(h.Name + " has no Node")
 	}
 	h.plugParts()
-	err := rig.Holds(node, "condition Card=True", "condition Cable=True")
-	if err != nil {
-		h.clearCard()
-		<-time.After(time.Second) // each order costs the agent a write, and it has a ceiling
+	if has(node, "condition Card=True") && has(node, "condition Cable=True") && h.agent.Metric("muster_check_latched") == 0 {
+		return nil
 	}
-	return err
+	h.clearCard()
+	<-time.After(time.Second) // each order costs the agent a write, and it has a ceiling
+	return errors.New("a part of " + h.Name + " still has a fault")
 }
 
 // onParts makes a fault that the last release is spared.

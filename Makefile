@@ -70,6 +70,7 @@ compat: controlplane ## Test against the last release, which it builds from git 
 bench: controlplane ## Measure the binary against its targets
 	go test -run '^$$' -bench . -benchmem ./pkg/plan
 	$(call tagged,bench) -run '^$$' -bench . -benchtime 1x
+	$(call tagged,scale) -run '^$$' -bench . -benchtime 1x
 
 e2e-rollout: controlplane ## Push two mistakes to 200 agents
 	$(call tagged,scale) -run Mistakes

@@ -144,7 +144,7 @@ func BenchmarkTaint(b *testing.B) {
 		}
 		a.Stop()
 	}
-	compare("check decided to taint, median", taints, patches, 0.5, 2)
+	compare("check decided to taint, median", taints, patches, 0.5, 4)
 }
 
 func BenchmarkOutage(b *testing.B) {

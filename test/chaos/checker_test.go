@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -65,7 +66,7 @@ func violations(history []version) []string {
 		nodes: map[string]*corev1.Node{}, slots: map[string]*coordinationv1.Lease{},
 		kubelets: map[types.UID]bool{}, gates: map[types.UID]plan.CheckNote{}, latched: map[types.UID]string{},
 	}
-	history = slices.SortedFunc(slices.Values(history), func(a, b version) int { return cmp.Compare(a.revision(), b.revision()) })
+	history = inOrder(history)
 	for _, v := range history {
 		switch {
 		case v.lease != nil:
@@ -77,7 +78,11 @@ func violations(history []version) []string {
 		}
 		c.budget(v)
 	}
-	return append(c.broken, faultsLast(history)...)
+	return slices.Concat(c.broken, editsArePaced(history), faultsLast(history))
+}
+
+func inOrder(history []version) []version {
+	return slices.SortedFunc(slices.Values(history), func(a, b version) int { return cmp.Compare(a.revision(), b.revision()) })
 }
 
 func (c *checker) expect(ok bool, v version, promise, detail string) {
@@ -112,25 +117,12 @@ func (c *checker) node(v version) {
 	c.expect(was.Type == "" || was.LastTransitionTime.Equal(&is.LastTransitionTime), v, "a restart is invisible", now.Name+" moved a transition time")
 	mayClose := gateBefore.Gate == plan.GateClosed || gateBefore.Boot != c.gates[now.UID].Boot
 	c.expect(has(before, gateTaint) || !has(now, gateTaint) || mayClose, v, "a restart is invisible", now.Name+" closed an open gate")
-	c.harm(v, before)
 	c.orders(v, before)
 	if register.KubeletReported(before) {
 		// The node controller may make it Unknown.
 		was, is := condition(before, corev1.NodeReady), condition(now, corev1.NodeReady)
 		c.expect(register.KubeletReported(now) && (is == was || is.Status == corev1.ConditionUnknown), v, "it never speaks for a kubelet", now.Name+" got Ready from "+is.Reason)
 	}
-}
-
-// harm goes by two keys that change with every config, and that no rival touches.
-func (c *checker) harm(v version, before *corev1.Node) {
-	const dongles = "resource example.com/dongles"
-	was, is := values(before, dongles)[dongles], values(v.node, dongles)[dongles]
-	harmed := was != "" && was != is
-	for _, label := range []string{"label only-0", "label only-1"} {
-		harmed = harmed || has(before, label) && !has(v.node, label)
-	}
-	c.expect(!harmed || mixed(v.node.Name) || slices.Contains(c.holders(config.RolloutBudget), v.node.UID), v,
-		"a mistake reaches only as many Nodes as you allow", v.node.Name+" was changed with no rollout slot")
 }
 
 // orders checks an agent's write against those that were on the Node, and last for ever.
@@ -177,7 +169,8 @@ func (c *checker) lease(v version) {
 // holders returns the Nodes that own a budget's slots.
 func (c *checker) holders(budget string) (nodes []types.UID) {
 	for _, slot := range c.slots {
-		if slot.Labels[budgetLabel] == budget {
+		// A slot with a number so high stands in for one whose holder has fallen silent.
+		if slot.Labels[budgetLabel] == budget && len(path.Ext(slot.Name)) < len(".100000") {
 			nodes = append(nodes, slot.OwnerReferences[0].UID)
 		}
 	}

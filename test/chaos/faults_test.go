@@ -74,9 +74,6 @@ func hang(_ http.ResponseWriter, r *http.Request, _ http.Handler) { <-r.Context(
 // slotOutage has every request about slots meet intercept for a few seconds.
 func slotOutage(intercept rig.Interceptor) func(*host, *rand.Rand, func()) {
 	return func(h *host, _ *rand.Rand, landed func()) {
-		if mixed(h.Name) {
-			return // the last release leaks a slot here
-		}
 		first := sync.OnceFunc(landed)
 		h.slotOutage.Store(&outage{time.Now().Add(3 * time.Second), func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 			first()

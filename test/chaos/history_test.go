@@ -56,7 +56,7 @@ func record(r *rig.Rig) func() []version {
 				if node != nil && node.Name == marker || lease != nil && lease.Name == marker {
 					finished++
 					w.Stop()
-				} else if node != nil || lease != nil && (lease.Labels[budgetLabel] != "" || lease.Namespace == corev1.NamespaceNodeLease) {
+				} else if node != nil || lease != nil && (lease.Labels[budgetLabel] != "" || lease.Labels[rolloutLabel] != "" || lease.Namespace == corev1.NamespaceNodeLease) {
 					history = append(history, version{node, lease, event.Type == watch.Deleted})
 				}
 				mu.Unlock()

@@ -52,14 +52,15 @@ type host struct {
 	sever func()
 	// slotOutage, while it lasts, meets every request about slots and reports.
 	slotOutage atomic.Pointer[outage]
-	// ceiling is nil while the last release runs, which has none.
-	ceiling atomic.Pointer[rate.Limiter]
-	writes  atomic.Int64
+	ceiling    atomic.Pointer[rate.Limiter]
+	writes     atomic.Int64
 
 	revision, renames int
 	kubelet           bool
 	// unpaced leaves the rollout out, to show that the checker would notice.
 	unpaced bool
+	// given, if set, is the only config that it gets.
+	given string
 }
 
 type outage struct {
@@ -71,8 +72,11 @@ type outage struct {
 // use only what both have. The checker tells them by name.
 func mixed(name string) bool { return strings.HasPrefix(name, "mixed-") }
 
-func newHost(r *rig.Rig, name string) *host {
+func newHost(r *rig.Rig, name string, changes ...func(*host)) *host {
 	h := &host{Machine: r.Machine(name, ""), armed: make(chan rig.Interceptor, 2)}
+	for _, change := range changes {
+		change(h)
+	}
 	h.sever = h.Intercept(h.proxy)
 	h.plugParts()
 	h.mend()
@@ -105,6 +109,10 @@ func (h *host) proxy(w http.ResponseWriter, req *http.Request, next http.Handler
 
 // configure writes the next good config. Every third has no check with a budget of its own.
 func (h *host) configure() {
+	if h.given != "" {
+		h.Configure(h.given)
+		return
+	}
 	h.revision++
 	config := fmt.Sprintf(`
 inventory: hosts.csv
@@ -112,7 +120,7 @@ labels: {stable: "yes", zone: "${inventory-zone}", revision: %d, only-%d: x, nod
 annotations: {revision: %[1]d}
 resources: {example.com/dongles: %[1]d}
 checks:
-  - {name: sick, file: absent, interval: 200ms, condition: Sick, taint: "sick:PreferNoSchedule"}
+  - {name: sick, file: absent, interval: 200ms, condition: Sick, taint: "sick:PreferNoSchedule", maxNodes: 100%%}
   - {name: gate, file: disk-ok, interval: 200ms, taint: "gate:NoSchedule", gate: boot}
 `, h.revision, h.revision%2)
 	if h.revision%3 != 0 {
@@ -125,8 +133,8 @@ checks:
 rules: [{when: check-fan = false, taints: ["fan:NoSchedule"], budget: shared}]
 budgets: {shared: {maxNodes: %d}}`, h.partChecks(), maxNodes)
 	}
-	if !mixed(h.Name) && !h.unpaced {
-		config += fmt.Sprintf("\nrollout: {maxNodes: %d, soak: 500ms}", maxNodes)
+	if !h.unpaced {
+		config += paced
 	}
 	h.Configure(config)
 }
@@ -137,12 +145,8 @@ func (h *host) mend() {
 }
 
 func (h *host) spawn() {
-	var ceiling *rate.Limiter
-	if h.Program == "" {
-		const slack = 5 // requests bunch up on their way here
-		ceiling = rate.NewLimiter(1, kube.WriteBurst+slack)
-	}
-	h.ceiling.Store(ceiling)
+	const slack = 5 // requests bunch up on their way here
+	h.ceiling.Store(rate.NewLimiter(1, kube.WriteBurst+slack))
 	h.agent = h.Spawn()
 }
 

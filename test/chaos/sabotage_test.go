@@ -56,10 +56,9 @@ func TestCheckerCatchesALostUpdate(t *testing.T) {
 func TestCheckerCatchesAFleetWithNoRollout(t *testing.T) {
 	r := rig.Private(t)
 	history := record(r)
-	h := newHost(r, "unpaced")
-	h.unpaced = true
+	h := newHost(r, "unpaced", func(h *host) { h.unpaced = true })
 	settle(r, []*host{h})
-	wantViolation(t, history(), "a mistake reaches only as many Nodes as you allow")
+	wantViolation(t, history(), promise6)
 }
 
 func TestCheckerCatchesEachPromiseBroken(t *testing.T) {
@@ -98,7 +97,6 @@ func TestCheckerCatchesEachPromiseBroken(t *testing.T) {
 		{"one bad key costs one key", []version{node("a", rig.Set("no label stable"))}},
 		{"it never speaks for a kubelet", []version{node("a", rig.AsKubelet), node("a", rig.AsKubelet, rig.Set("condition Ready=False"))}},
 		{"it never speaks for a kubelet", []version{lease(corev1.NamespaceNodeLease, "a", "a", "a"), lease(corev1.NamespaceNodeLease, "a", "id@", "a")}},
-		{"a mistake reaches", []version{node("a", rig.Set("label only-0=x")), node("a")}},
 		{"a pause", []version{node("a", paused), node("a", paused, rig.Set("label revision=1"))}},
 		{"a silence", []version{node("a", silenced), node("a", silenced, tainted)}},
 		{"a latch", []version{node("a", rig.Set("condition Array=False")), node("a", rig.Set("condition Array=True"))}},

@@ -8,7 +8,7 @@ import (
 )
 
 // ReleasedCommit is the release that today's muster must stay compatible with.
-const ReleasedCommit = "b81e1a6"
+const ReleasedCommit = "3818227"
 
 // Released returns the binary and the source of [ReleasedCommit], building it
 // from git history on first use. Neither may be modified.

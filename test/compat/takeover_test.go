@@ -17,12 +17,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/pkg/plan"
-	"github.com/muster/muster/pkg/register"
 	"github.com/muster/muster/test/rig"
 )
 
 // everyKind has each kind of key and each state of a check that a record holds.
 const everyKind = `
+# rollout: as by default
 labels: {example.com/cpus: "${cpu-count}", theirs: ours}
 annotations: {example.com/note: 'say "hi"'}
 taints: ["dedicated=db:NoExecute"]
@@ -31,6 +31,7 @@ publish: ["kernel-*"]
 rules: [{when: cpu-count > 1, labels: {example.com/big: "true"}}]
 checks:
   - {name: up, file: config.yaml, interval: 200ms, condition: Up, required: true, gate: boot, taint: "starting:NoSchedule"}
+  - {name: uncapped, file: never, interval: 200ms, until: cleared, taint: "uncapped:NoSchedule"}
   - {name: closed, file: never, interval: 200ms, gate: boot, taint: "closed:NoSchedule"}
   - {name: disk, exec: [test, -e, $DIR/ok], interval: 200ms, condition: DiskHealthy, taint: "sick:NoSchedule", maxNodes: 2}`
 
@@ -41,23 +42,18 @@ var flags = []string{"--attributes", "rack:r1", "--node-ip", "192.0.2.7"}
 func settle(m *rig.Machine, a *rig.Agent) {
 	m.T.Helper()
 	a.AwaitMetric(1, "muster_check_state", `check="up"`, `state="passing"`)
-	a.AwaitMetric(2, "muster_check_state", `state="failing"`)
-	a.AwaitMetric(1, "muster_budget_slot_held")
-	m.Await("condition Up=True", "condition DiskHealthy=False", "taint sick:NoSchedule", "taint closed:NoSchedule", "no taint starting:NoSchedule",
+	a.AwaitMetric(3, "muster_check_state", `state="failing"`)
+	a.AwaitMetric(1, "muster_budget_slot_held", `check="disk"`)
+	m.Await("condition Up=True", "condition DiskHealthy=False", "taint sick:NoSchedule", "taint uncapped:NoSchedule", "taint closed:NoSchedule", "no taint starting:NoSchedule",
 		"no taint node.kubernetes.io/not-ready:NoSchedule", "no taint node.kubernetes.io/not-ready:NoExecute")
 }
 
 // keysOf returns all that a takeover must leave as it is, timestamps included.
-// It leaves out what only today's agent keeps: its memo and the standalone label.
+// It leaves out the memo, which each release writes in its own way.
 func keysOf(node *corev1.Node) *corev1.Node {
 	keys := &corev1.Node{Spec: node.Spec, Status: node.Status}
 	keys.UID, keys.Labels, keys.Annotations = node.UID, maps.Clone(node.Labels), maps.Clone(node.Annotations)
-	delete(keys.Labels, register.StandaloneLabel)
 	delete(keys.Annotations, plan.MemoAnnotation(""))
-	if record, err := plan.ReadRecord(node, ""); err == nil {
-		delete(record.Keys, plan.Key{Kind: plan.Label, Name: register.StandaloneLabel})
-		record.Store(keys, "")
-	}
 	return keys
 }
 
@@ -153,11 +149,6 @@ func TestTakeOverAndHandBack(t *testing.T) {
 				a.Stop()
 				a = v.start(m, flags...)
 				settle(m, a)
-				if v == current && mode == "standalone" {
-					m.Has("label " + register.StandaloneLabel + "=true")
-				} else {
-					m.Has("no label " + register.StandaloneLabel)
-				}
 				if diff := cmp.Diff(wantSlots, slots(r, "disk")); diff != "" {
 					t.Errorf("slots under the %s agent (-want +got):\n%s", v.name, diff)
 				}
@@ -194,7 +185,7 @@ func TestEachUsesTheCredentialThatTheOtherWrote(t *testing.T) {
 	r := rig.Private(t)
 	for _, pair := range [][2]version{{released, current}, {current, released}} {
 		writer, reader := pair[0], pair[1]
-		m := r.Machine("written-by-"+writer.name, "labels: {a: b}")
+		m := r.Machine("written-by-"+writer.name, "labels: {a: b} # rollout: as by default")
 		aging, err := r.Host(t.Context(), m.Name, time.Now().Add(-40*time.Minute), time.Now().Add(20*time.Minute))
 		rig.Must(t, err)
 		m.Use(aging)

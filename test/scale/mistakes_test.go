@@ -14,8 +14,7 @@ import (
 func TestMistakesAreShownFirstReachFewNodesAndAreUndone(t *testing.T) {
 	const (
 		size, allowed = 200, 10
-		good          = "rollout: {maxNodes: 5%, soak: 1h}\ninventory: $DIR/cmdb.csv\nlabels: {rack: '${inventory-rack}', managed: 'yes'}\n"
-		misspelt      = "rules: [{when: '!cpu-cuont', taints: ['old:NoExecute']"
+		good          = "rollout: {soak: 1h}\ninventory: $DIR/cmdb.csv\nlabels: {rack: '${inventory-rack}', managed: 'yes'}\n"
 	)
 	r := rig.Private(t)
 	r.StopControllers() // no kubelet keeps these Nodes alive
@@ -49,7 +48,7 @@ func TestMistakesAreShownFirstReachFewNodesAndAreUndone(t *testing.T) {
 		t.Helper()
 		for _, a := range running {
 			r.Eventually(func() error {
-				if s := a.Status().Rollout; s.Slot == "" && len(s.Waiting) == 0 {
+				if s := a.Status().Rollout; s.Slot == "" && !s.Waits() {
 					return fmt.Errorf("%s has not seen the change", a.Address)
 				}
 				return nil
@@ -64,24 +63,18 @@ func TestMistakesAreShownFirstReachFewNodesAndAreUndone(t *testing.T) {
 		return nil
 	})
 
-	// With no budget, a NoExecute taint is refused.
-	draft.Configure(good + misspelt + "}]")
-	preview().Expect(1, "NoExecute", "budget")
-	live.Configure(good + misspelt + "}]")
-	for _, a := range running {
-		a.AwaitMetric(1, "muster_config_stale")
-	}
-	equal(t, "Nodes that a refused config tainted", nodes.ever("taint old:NoExecute"), 0)
-
-	// With one that is far too wide, the rollout stops it.
-	budgeted := good + misspelt + ", budget: wide}]\nbudgets: {wide: {maxNodes: 100%}}"
-	draft.Configure(budgeted)
-	preview().Expect(2, `did you mean "cpu-count"?`, "CHANGE 200 node-0000,node-0001,node-0002 + taint old:NoExecute")
-	live.Configure(budgeted)
-	await(allowed, "taint old:NoExecute")
+	// An eviction that nothing caps waits for a person, and then has a canary.
+	evicts := good + "rules: [{when: '!inventory-retired', taints: ['old:NoExecute']}]"
+	draft.Configure(evicts)
+	preview().Expect(2, "CHANGE 200 node-0000,node-0001,node-0002 + taint old:NoExecute", "Only on `muster rollout approve`: 200 Nodes")
+	live.Configure(evicts)
 	awaitRolloutFull()
+	equal(t, "Nodes that were tainted with no approval", nodes.ever("taint old:NoExecute"), 0)
+	r.Muster("rollout", "approve").Expect(0)
+	await(1, "taint old:NoExecute")
 	live.Configure(good)
 	await(0, "taint old:NoExecute")
+	r.Muster("rollout", "status", "--wait").Expect(0)
 
 	draft.Configure(good)
 	draft.Write("cmdb.csv", inventory(""))
@@ -92,7 +85,7 @@ func TestMistakesAreShownFirstReachFewNodesAndAreUndone(t *testing.T) {
 	live.Write("cmdb.csv", inventory("r1"))
 	await(size, "label rack=r1")
 
-	equal(t, "Nodes that were ever tainted", nodes.ever("taint old:NoExecute"), allowed)
+	equal(t, "Nodes that were ever tainted", nodes.ever("taint old:NoExecute"), 1)
 	equal(t, "Nodes that ever lost their rack", nodes.ever("label managed", "no label rack"), allowed)
 }
 

@@ -17,13 +17,15 @@ type request struct {
 	agent       string
 	kind        string // such as "PUT leases"
 	sent, ended time.Time
-	answered    bool
+	// A request that is refused was answered, unless the server was too busy or failed.
+	answered, refused bool
 }
 
 // A ledger has the requests of the current phase.
 type ledger struct {
 	mu       sync.Mutex
 	requests []request
+	size     int
 }
 
 type recorder struct {
@@ -43,7 +45,8 @@ func (r recorder) RoundTrip(req *http.Request) (*http.Response, error) {
 	response, err := r.next.RoundTrip(req)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.requests = append(r.requests, request{r.agent, verb + " " + resource, sent, time.Now(), err == nil && response.StatusCode < http.StatusTooManyRequests})
+	r.requests = append(r.requests, request{r.agent, verb + " " + resource, sent, time.Now(),
+		err == nil && response.StatusCode < http.StatusTooManyRequests, err != nil || response.StatusCode >= http.StatusBadRequest})
 	return response, err
 }
 
@@ -60,14 +63,14 @@ func (l *ledger) phase(name string, do func()) []request {
 	kinds, failed := map[string]int{}, map[string]int{}
 	for _, r := range requests {
 		kinds[r.kind]++
-		if !r.answered {
+		if r.refused {
 			failed[r.kind]++
 		}
 	}
-	each := float64(len(requests)) / float64(*agents)
+	each := float64(len(requests)) / float64(l.size)
 	fmt.Printf("%s: %v, %.2f requests an agent, %.0f a second\n", name, took.Round(time.Second), each, float64(len(requests))/took.Seconds())
 	for _, kind := range slices.Sorted(maps.Keys(kinds)) {
-		fmt.Printf("  %-15s %6.2f, of which %.2f were not answered\n", kind, float64(kinds[kind])/float64(*agents), float64(failed[kind])/float64(*agents))
+		fmt.Printf("  %-15s %6.2f, of which %.2f were refused\n", kind, float64(kinds[kind])/float64(l.size), float64(failed[kind])/float64(l.size))
 	}
 	return requests
 }

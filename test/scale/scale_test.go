@@ -4,7 +4,6 @@
 package scale_test
 
 import (
-	"context"
 	"flag"
 	"fmt"
 	"maps"
@@ -12,6 +11,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -23,12 +24,16 @@ import (
 	"github.com/muster/muster/internal/agent/sources"
 	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/cluster/report"
+	"github.com/muster/muster/internal/decide/rollout"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/test/cluster"
 	"github.com/muster/muster/test/rig"
 )
 
-var agents = flag.Int("agents", 5000, "how many agents to run")
+var (
+	agents = flag.Int("agents", 5000, "how many agents to run")
+	idle   = flag.Duration("idle", 5*time.Minute, "how long to watch them do nothing")
+)
 
 const (
 	tainted  = "taint disk:NoSchedule"
@@ -36,10 +41,17 @@ const (
 	// startRate is the pods a second that a DaemonSet's controller creates by default.
 	startRate = 20
 
+	// mostRequests is what one phase may cost each agent.
+	mostRequests = 20
+
+	// All limits are as by default, but for a soak that lets a whole rollout end in minutes.
 	fleetConfig = `
-rollout: {maxNodes: 5%%, soak: 1h}
+rollout: {soak: 10s}
 labels: {rack: %s}
-checks: [{name: disk, file: ok, interval: 30s, failureThreshold: 1, successThreshold: 1, condition: DiskHealthy, taint: "disk:NoSchedule", maxNodes: 5%%}]`
+checks:
+  - {name: disk, file: ok, interval: 30s, failureThreshold: 1, successThreshold: 1, condition: DiskHealthy, taint: "disk:NoSchedule"}`
+	mistake = `
+  - {name: wrong, file: absent, interval: 30s, failureThreshold: 1, condition: Wrong}`
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }
@@ -54,16 +66,16 @@ type fleet struct {
 	census *census
 }
 
-func newFleet(r *rig.Rig) *fleet {
-	f := &fleet{Machine: r.Machine("shared", fmt.Sprintf(fleetConfig, "r1")), ledger: &ledger{}}
+func newFleet(r *rig.Rig, size int) *fleet {
+	f := &fleet{Machine: r.Machine("shared", fmt.Sprintf(fleetConfig, "r1")), ledger: &ledger{size: size}}
 	f.Write("ok", "")
 	r.StopControllers() // no kubelet keeps these Nodes alive
-	r.Populate(*agents)
+	r.Populate(size)
 	ctx := r.T.Context()
 	shared, err := sources.Open(ctx, config.Flags{Config: f.Path("config.yaml"), AttributePrefix: config.DefaultAttributePrefix}, "/", f.Name)
 	rig.Must(r.T, err)
 	go shared.Run(ctx, nil)
-	for i := range *agents {
+	for i := range size {
 		name := fmt.Sprintf("node-%04d", i)
 		credentials := r.Node(name).PodCredentials()
 		credentials.Wrap(func(next http.RoundTripper) http.RoundTripper { return recorder{f.ledger, name, next} })
@@ -103,37 +115,98 @@ func (f *fleet) awaitAgents(what string, want int, is func(agent.Status) bool) {
 // awaitQuiet waits out the reports and Events that follow a change.
 func (f *fleet) awaitQuiet() {
 	f.T.Helper()
-	f.await("requests in the last 6 s beyond an idle fleet's", 0, func() int { return max(0, f.since(time.Now().Add(-6*time.Second))-*agents/20) })
+	f.await("requests in the last 6 s beyond an idle fleet's", 0, func() int { return max(0, f.since(time.Now().Add(-6*time.Second))-len(f.agents)/20) })
 }
 
 func reconciled(s agent.Status) bool { return s.Error == "" }
 
-func TestWholeFleet(t *testing.T) {
-	f := newFleet(rig.Private(t))
-	all, allowed := *agents, *agents*5/100
+// start runs the agents until the test ends.
+func (f *fleet) start() {
 	var running sync.WaitGroup
-	ctx, stop := context.WithCancel(t.Context())
-	defer running.Wait()
-	defer stop()
-
-	f.printStorage("before the agents")
+	f.T.Cleanup(running.Wait)
 	f.phase("They start", func() {
 		tick := time.Tick(time.Second / startRate)
 		for _, a := range f.agents {
 			<-tick
 			running.Go(func() {
-				if err := a.Run(ctx); err != nil {
-					t.Error(err)
+				if err := a.Run(f.T.Context()); err != nil {
+					f.T.Error(err)
 				}
 			})
 		}
-		f.awaitNodes(all, "label rack=r1", "condition DiskHealthy=True")
-		f.awaitAgents("reconciled", all, reconciled)
+		f.awaitNodes(f.size, "label rack=r1", "condition DiskHealthy=True")
+		f.awaitAgents("reconciled", f.size, reconciled)
 		f.awaitQuiet()
 	})
+}
+
+// frugally is a phase that must cost each agent few requests, and leave no report stale.
+func (f *fleet) frugally(name string, do func()) {
+	requests := f.phase(name, func() {
+		do()
+		f.awaitQuiet()
+	})
+	refused := len(slices.DeleteFunc(slices.Clone(requests), func(r request) bool { return !r.refused }))
+	if len(requests) > mostRequests*f.size || refused*10 > len(requests) {
+		f.T.Errorf("%s: %d agents made %d requests, of which %d were refused", name, f.size, len(requests), refused)
+	}
+	reports, err := report.List(f.T.Context(), f.Client.CoordinationV1().Leases(budget.DefaultNamespace), "")
+	rig.Must(f.T, err)
+	for node, stored := range reports {
+		if stored[0].Stale(time.Now()) {
+			f.T.Fatalf("%s: the report of %s is stale", name, node)
+		}
+	}
+}
+
+// rollOut takes an edit from its canary to the last Node, and returns the Lease watch events that each agent saw.
+func (f *fleet) rollOut() (events float64) {
+	before := f.leaseEvents()
+	f.frugally("A whole rollout", func() {
+		f.Configure(fmt.Sprintf(fleetConfig, "r2"))
+		f.awaitNodes(f.size, "label rack=r2")
+		f.awaitAgents("done", f.size, func(s agent.Status) bool { return s.Rollout.Took == "" })
+	})
+	events = (f.leaseEvents() - before) / float64(f.size)
+	fmt.Printf("  %.1f watch events for Leases an agent\n", events)
+	return events
+}
+
+// leaseEvents asks the API server how many it has sent. With the controllers stopped, only agents watch Leases.
+func (f *fleet) leaseEvents() (sent float64) {
+	for line := range strings.Lines(f.Kubectl("get", "--raw", "/metrics")) {
+		if strings.HasPrefix(line, "apiserver_watch_events_total{") && strings.Contains(line, "coordination.k8s.io") {
+			count, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndex(line, " "):]), 64)
+			rig.Must(f.T, err)
+			sent += count
+		}
+	}
+	return sent
+}
+
+func BenchmarkRolloutCostsEachAgentTheSameInAnyFleet(b *testing.B) {
+	var events []float64
+	for _, size := range []int{50, 1000} {
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			f := newFleet(rig.Private(b), size)
+			f.start()
+			events = append(events, f.rollOut())
+			b.ReportMetric(events[len(events)-1], "events/agent")
+		})
+	}
+	if len(events) == 2 && (events[0] == 0 || events[1] > 1.5*events[0]) {
+		b.Errorf("each agent saw %.1f events among 50, and %.1f among 1,000", events[0], events[1])
+	}
+}
+
+func TestWholeFleet(t *testing.T) {
+	f := newFleet(rig.Private(t), *agents)
+	all, allowed := *agents, *agents/10
+	f.printStorage("before the agents")
+	f.start()
 	f.printStorage("once they have reported")
-	f.phase("Idle", func() { <-time.After(5 * time.Minute) })
-	f.printStorage("five minutes later")
+	f.phase("Idle", func() { <-time.After(*idle) })
+	f.printStorage("after idling")
 
 	f.phase("A preview", func() {
 		next := f.File("next.yaml", "apiVersion: muster.internal/v1\nlabels: {rack: r2}")
@@ -141,35 +214,32 @@ func TestWholeFleet(t *testing.T) {
 	})
 	f.restartAPIServer()
 
-	f.phase("A harmful change is paced", func() {
+	f.rollOut()
+	f.frugally("An edit halts", func() {
+		f.Configure(fmt.Sprintf(fleetConfig, "r3") + mistake)
+		f.awaitAgents("halted", all-1, func(s agent.Status) bool { return s.Rollout.For == rollout.Halted })
+	})
+	f.frugally("It is taken back", func() {
 		f.Configure(fmt.Sprintf(fleetConfig, "r2"))
-		f.awaitNodes(allowed, "label rack=r2")
-		f.awaitAgents("waiting", all-allowed, func(s agent.Status) bool { return len(s.Rollout.Waiting) > 0 })
-		f.awaitQuiet()
+		f.awaitNodes(all, "label rack=r2")
+		f.awaitAgents("waiting", 0, func(s agent.Status) bool { return s.Rollout.Waits() })
 	})
-	f.phase("It is taken back", func() {
-		f.Configure(fmt.Sprintf(fleetConfig, "r1"))
-		f.awaitNodes(all, "label rack=r1")
-		f.awaitQuiet()
-	})
-	f.phase("All fail one check", func() {
+	f.frugally("All fail one check", func() {
 		f.Remove("ok")
 		f.awaitNodes(all, "condition DiskHealthy=False")
 		f.awaitNodes(allowed, tainted)
-		f.awaitQuiet()
 	})
-	f.phase("All recover", func() {
+	f.frugally("All recover", func() {
 		f.Write("ok", "")
 		f.awaitNodes(all, "condition DiskHealthy=True", "no "+tainted)
-		f.awaitQuiet()
 	})
 	f.phase("pause --all", func() {
 		rig.Run(t, rig.Binary, "pause", "--all", "--kubeconfig", f.Kubeconfig)
 		f.awaitAgents("paused", all, func(s agent.Status) bool { return s.Pause != nil })
 	})
 	f.printStorage("at the end")
-	if changed, atOnce := f.census.ever("label rack=r2"), f.census.mostAtOnce(tainted); changed > allowed || atOnce > allowed {
-		t.Errorf("%d Nodes were changed and %d tainted at once, and %d are allowed", changed, atOnce, allowed)
+	if changed, atOnce := f.census.ever("label rack=r3"), f.census.mostAtOnce(tainted); changed > 1 || atOnce > allowed {
+		t.Errorf("the mistake reached %d Nodes, and %d were tainted at once where %d are allowed", changed, atOnce, allowed)
 	}
 }
 

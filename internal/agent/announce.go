@@ -225,6 +225,11 @@ func statementsOf(d *rules.Decision) map[statement]bool {
 			all[statement{normal, "Silenced", "Check " + c.Name + " is silenced " + c.Silence.String(), "The silence of check " + c.Name + " has ended"}] = true
 		}
 	}
+	for _, c := range d.Capped {
+		if c.Waiting {
+			all[statement{message: fmt.Sprintf("Taint %s waits: budget %s allows %s, and is full; raise its maxNodes, or give 100%% for no cap", c.Taint, c.Budget.Name, c.Budget.Cap())}] = true
+		}
+	}
 	for i, line := range d.Rollout.Lines() {
 		s := statement{message: "Rollout: " + line}
 		switch first := i == 0; {

@@ -38,9 +38,10 @@ type Fleet struct {
 	// OnWrite, if set, is called after each write to a Node.
 	OnWrite func(m *Machine, before *corev1.Node)
 
-	t     testing.TB
-	dir   string
-	slots map[string][]string // holders, by the prefix of a set of slots
+	t       testing.TB
+	dir     string
+	slots   map[string][]string // holders, by the prefix of a set of slots
+	changes int                 // to what the machines share
 }
 
 // A Machine is a Node and its agent, which remembers nothing between passes.
@@ -56,6 +57,8 @@ type Machine struct {
 	Decision      rules.Decision
 
 	grants caps.Grants
+	// restsAt is the fleet's count of changes when it last had nothing to do, or -1.
+	restsAt int
 }
 
 // New returns a fleet of Ready Nodes, n0 and so on, that have had a config since they were new, two hours ago.
@@ -110,6 +113,9 @@ func (f *Fleet) Configure(text string, only ...*Machine) {
 // Run lets time pass, and every agent act whenever it has a reason to.
 func (f *Fleet) Run(d time.Duration) {
 	f.t.Helper()
+	for _, m := range f.Machines {
+		m.restsAt = -1 // the test may have changed anything
+	}
 	for end := f.Now.Add(d); ; {
 		f.settle()
 		if !f.Now.Before(end) {
@@ -130,13 +136,23 @@ func (f *Fleet) settle() {
 	for range 50 + 4*len(f.Machines) {
 		acted := false
 		for _, m := range f.Machines {
-			acted = !m.Down && f.pass(m) || acted
+			if !m.Down && f.wakes(m) {
+				acted = f.pass(m) || acted
+			}
 		}
 		if !acted {
 			return
 		}
 	}
 	f.t.Fatal("the fleet never comes to rest")
+}
+
+// wakes reports whether an agent has a reason to make a pass.
+func (f *Fleet) wakes(m *Machine) bool {
+	d := m.Decision
+	waitsForSlot := slices.ContainsFunc(m.grants, func(g caps.Grant) bool { return g.Answer == caps.Full })
+	hasNews := m.restsAt != f.changes && (len(d.Turns.Watch) > 0 || waitsForSlot)
+	return m.restsAt < 0 || hasNews || !d.Next.IsZero() && !d.Next.After(f.Now)
 }
 
 // pass is one pass of an agent, and then its requests for Leases. It reports whether anything changed.
@@ -160,7 +176,15 @@ func (f *Fleet) pass(m *Machine) (acted bool) {
 		f.serveClaims(m)
 		f.serveSlots(m)
 	}
-	return acted || !reflect.DeepEqual(last.Turns, m.Decision.Turns) || !reflect.DeepEqual(claims, f.Claims) || !slices.Equal(grants, m.grants)
+	shared := !reflect.DeepEqual(claims, f.Claims) || !slices.Equal(grants, m.grants) || !slices.Equal(last.Limits, m.Decision.Limits)
+	if shared || last.Needs.KeepOthers != m.Decision.Needs.KeepOthers {
+		f.changes++
+	}
+	acted = acted || shared || !reflect.DeepEqual(last.Turns, m.Decision.Turns)
+	if m.restsAt = f.changes; acted {
+		m.restsAt = -1
+	}
+	return acted
 }
 
 func (f *Fleet) world(m *Machine, view turns.View) rules.World {
@@ -207,8 +231,9 @@ func (f *Fleet) serveClaims(m *Machine) {
 	want := m.Decision.Turns
 	for _, c := range want.Hold {
 		have, taken := f.Claims[c.Name]
+		outdated := c.Since.After(have.Since)
 		c.Node, c.Since, c.Raced = m.Node.Name, have.Since, false
-		if !taken || have.Node == c.Node && !reflect.DeepEqual(have, c) {
+		if !taken || have.Node == c.Node && (outdated || !reflect.DeepEqual(have, c)) {
 			c.Since = f.Now
 			f.Claims[c.Name] = c
 		}

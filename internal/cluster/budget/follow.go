@@ -2,12 +2,15 @@ package budget
 
 import (
 	"context"
+	"math/rand/v2"
 	"slices"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/muster/muster/internal/model/turns"
 )
 
 // A sighting is news of one Lease. It has no lease if the watch has ended.
@@ -48,10 +51,12 @@ func (r *round) startWatches() {
 		}
 		opts := byName(name)
 		opts.ResourceVersion = "0" // which starts with the Lease, if it is there
-		if lease := r.known[name]; lease != nil && lease.Labels[rolloutLabel] != "" && !r.ours(lease) {
-			opts.ResourceVersion = r.version
-		} else if lease != nil && !r.ours(lease) {
-			delete(r.known, name)
+		switch lease := r.known[name]; {
+		case lease == nil || r.ours(lease):
+		case lease.Labels[rolloutLabel] != "":
+			opts.ResourceVersion = r.version // so that it is told if the Lease has gone since
+		default:
+			delete(r.known, name) // an older agent's slot, which no list shows
 		}
 		ctx, stop := context.WithCancel(r.ctx)
 		r.watches[name] = stop
@@ -89,4 +94,31 @@ func (b *Board) follow(ctx context.Context, name string, open func(context.Conte
 			tell(sighting{ctx, name, event.Type, lease})
 		}
 	}
+}
+
+// take notes what a watch has seen.
+func (b *Board) take(s sighting) {
+	switch {
+	case s.ctx.Err() != nil: // from a watch that was stopped
+	case s.lease == nil:
+		b.watches[s.name]()
+		delete(b.watches, s.name)
+		b.stale, b.tries["list"] = true, time.Now().Add(headStart/2+rand.N(spread/2))
+	case b.knowsBetter(s.lease):
+	case s.kind == watch.Deleted:
+		// A canary that leaves may have left a halt behind.
+		b.stale = b.stale || claimOf(s.lease).Role == turns.Canary
+		delete(b.known, s.name)
+	case b.ours(s.lease) && b.known[s.name] == nil:
+		b.stale = true // a create of ours has landed late
+	default:
+		b.known[s.name] = s.lease
+	}
+}
+
+// knowsBetter reports whether a list or a write of ours has overtaken a watch.
+func (b *Board) knowsBetter(seen *coordinationv1.Lease) bool {
+	_, listable := seen.Labels[rolloutLabel]
+	known := b.known[seen.Name]
+	return listable && !newer(seen.ResourceVersion, b.version) || known != nil && newer(known.ResourceVersion, seen.ResourceVersion)
 }

@@ -110,7 +110,7 @@ func (k *Keeper) Run(ctx context.Context) {
 		case <-k.wake:
 		case <-due:
 		}
-		if due = retries.after(ctx, k.Sync(ctx), "Cannot reach the budget; retrying"); due == nil && !k.listed {
+		if due = retries.after(ctx, k.Sync(ctx), "Cannot reach the budget, so no capped taint is added; retrying. With no access to Leases, give each check maxNodes: 100%"); due == nil && !k.listed {
 			due = time.After(time.Until(k.unansweredUntil))
 		}
 	}

@@ -23,7 +23,7 @@ type Revision struct {
 	// Checks has a hash of each check, with the operator's values that it reads.
 	Checks map[string]string `json:"checks,omitempty"`
 	// Caps has the budget of each taint, by its check's name or by a name with a colon
-	// in it. What is stored leaves out those that have none, or have the default.
+	// in it. What is stored leaves out those that cap nothing.
 	Caps map[string]config.Budget `json:"caps,omitempty"`
 }
 
@@ -46,19 +46,8 @@ func (r Revision) filledFrom(landed Revision) Revision {
 
 func (r Revision) forStoring() Revision {
 	r.Caps = maps.Clone(r.Caps)
-	maps.DeleteFunc(r.Caps, func(owner string, b config.Budget) bool {
-		return b.Name == "" || b == config.DefaultCap(owner)
-	})
+	maps.DeleteFunc(r.Caps, func(_ string, b config.Budget) bool { return b.Unlimited() })
 	return r
-}
-
-// capOf returns the budget that a stored revision had for a taint, if it had one.
-func (r Revision) capOf(owner string) (config.Budget, bool) {
-	if b, ok := r.Caps[owner]; ok {
-		return b, true
-	}
-	_, isCheck := r.Checks[owner]
-	return config.DefaultCap(owner), isCheck
 }
 
 // loosenedBy says which of r's limits next would loosen, or returns "".
@@ -73,7 +62,7 @@ func (r Revision) loosenedBy(next Revision) string {
 	}
 	var loosened string
 	for owner, b := range next.Caps {
-		if old, ok := r.capOf(owner); ok && loosens(old, b) {
+		if old, ok := r.Caps[owner]; ok && loosens(old, b) {
 			loosened = max(loosened, "budget "+old.Name) // any will do, if it is always the same one
 		}
 	}
@@ -97,14 +86,14 @@ func loosens(old, next config.Budget) bool {
 }
 
 func hasOtherSlots(old, next config.Budget) bool {
-	return !old.Unlimited() && (old.Name != next.Name || old.Per != next.Per)
+	return old.Name != next.Name || old.Per != next.Per
 }
 
 // replacedBudgets returns those of r's budgets that differ in next, by their names there.
 func (r Revision) replacedBudgets(next Revision, differs func(old, next config.Budget) bool) map[string]config.Budget {
 	replaced := map[string]config.Budget{}
 	for owner, b := range next.Caps {
-		old, ok := r.capOf(owner)
+		old, ok := r.Caps[owner]
 		// Where several are merged into one, take always the same of them.
 		if ok && differs(old, b) && b.Name != "" && old.Name > replaced[b.Name].Name {
 			replaced[b.Name] = old

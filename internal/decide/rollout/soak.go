@@ -56,10 +56,16 @@ func (p *Pacer) judge(health Health) {
 		}
 	}
 	slices.Sort(causes)
+	wasHalting := len(turn.Causes) > 0
 	turn.Causes = slices.DeleteFunc(causes, func(cause turns.Cause) bool {
 		afterSoak := turn.Soaked && !slices.Contains(turn.Causes, cause)
 		return p.in.Out || afterSoak || slices.Contains(turn.Ignored, cause)
 	})
+
+	// If it took another edit to end the halt, this one is as bad as it was.
+	if wasHalting && len(turn.Causes) == 0 && turn.Edit != turns.HostEdit && turn.Edit != p.Memory.Landed.Fleet {
+		p.Memory.TakenBack = Past{ID: turn.Edit, Left: p.in.Now}
+	}
 
 	// An agent that was away for the whole soak still judges it once, above.
 	turn.Soaked = turn.Soaked || p.in.Now.Sub(turn.At).Abs() >= turn.Soak
@@ -110,7 +116,7 @@ func (p *Pacer) showRevert() {
 		p.Memory.TakenBack = Past{}
 		return
 	}
-	name := p.firstLive(turns.StopName(edit, ""), 0)
+	name := p.inUse(turns.StopName(edit, ""), 0)
 	p.hold(turns.Claim{Name: name, Role: turns.Stop, Edit: edit, Causes: []turns.Cause{turns.TakenBack}, Until: until, Raced: true})
 	p.watch(turns.OrdersName)
 	p.watch(name)

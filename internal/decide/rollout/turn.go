@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,9 +20,8 @@ import (
 const (
 	// spare is added to the number of a slot whose holder is dead, to get the one
 	// that stands in for it. No fleet has so many slots.
-	spare = 100_000
-	// queueing is how long a Node may hold one claim while it waits for the next.
-	queueing  = 5 * time.Minute
+	spare     = 100_000
+	renewal   = 2 * time.Minute
 	maxSpread = 2 * time.Second
 )
 
@@ -55,7 +55,7 @@ func (p *Pacer) takeTurn(effect Effect) (started bool) {
 
 	if name := turns.CanaryName(edit); edit != turns.HostEdit && !view.Claims[name].Passed {
 		turn.Canary = true
-		if !p.claim(turns.Claim{Name: name, Role: turns.Canary, Edit: edit, Lasts: turn.Soak + queueing}) {
+		if !p.claim(turns.Claim{Name: name, Role: turns.Canary, Edit: edit}, true) {
 			return false
 		}
 	}
@@ -64,11 +64,7 @@ func (p *Pacer) takeTurn(effect Effect) (started bool) {
 		return false
 	}
 	for i, s := range slots {
-		claim := s.claim(turn)
-		if i < len(slots)-1 {
-			claim.Lasts += queueing
-		}
-		if !p.claim(claim) {
+		if !p.claim(s.claim(turn), i < len(slots)-1) {
 			return false
 		}
 	}
@@ -105,9 +101,14 @@ func (p *Pacer) stopped(edit string) bool {
 // soaking reports whether the Node is still in the soak of its last edit.
 func (p *Pacer) soaking() bool { return p.Memory.Turn.Edit != "" && !p.Memory.Turn.Soaked }
 
-// claim asks for a claim, and reports whether the Node holds it.
-func (p *Pacer) claim(c turns.Claim) (held bool) {
+// claim asks for a claim, and reports whether the Node holds it. One that it
+// holds while it waits for more is renewed, so that it is not taken for dead.
+func (p *Pacer) claim(c turns.Claim, waitsForMore bool) (held bool) {
 	c.Raced = true
+	if waitsForMore {
+		c.Lasts, c.Since = 2*renewal, p.in.Now.Truncate(renewal)
+		p.wakeAt(c.Since.Add(renewal))
+	}
 	p.Want.Hold = append(p.Want.Hold, c)
 	p.watch(c.Name)
 	have := p.in.View.Claims[c.Name]
@@ -144,17 +145,27 @@ func (p *Pacer) slots() (slots []slot, counted bool) {
 	for _, prefix := range slices.Sorted(maps.Keys(room)) {
 		hash := sha256.Sum256([]byte(p.in.Node.Name))
 		number := int(binary.BigEndian.Uint32(hash[:]) % uint32(room[prefix]))
-		slots = append(slots, slot{Name: p.firstLive(prefix, number), Group: groups[prefix]})
+		slots = append(slots, slot{Name: p.inUse(prefix, number), Group: groups[prefix]})
 	}
 	return slots, true
 }
 
-// firstLive passes over the claims that dead Nodes hold, which no agent may
-// free. One that halts this Node's edit has stopped it before it gets here.
-func (p *Pacer) firstLive(prefix string, number int) (name string) {
+// inUse returns the name under which a claim is held or to be taken. It passes
+// over those that dead Nodes hold, which no agent may free. One that halts this
+// Node's edit has stopped it before it gets here.
+func (p *Pacer) inUse(prefix string, number int) string {
+	view := p.in.View
+	// Whoever stands in for a dead Node keeps the place when that Node comes back.
+	for _, name := range slices.Sorted(maps.Keys(view.Claims)) {
+		rest, ok := strings.CutPrefix(name, prefix)
+		n, err := strconv.Atoi(rest)
+		if c := view.Claims[name]; ok && err == nil && n%spare == number && c.Node != p.in.Node.Name && !view.Overdue(c, p.in.Now) {
+			return name
+		}
+	}
 	for ; ; number += spare {
-		name = prefix + strconv.Itoa(number)
-		if c, taken := p.in.View.Claims[name]; !taken || c.Node == p.in.Node.Name || !p.in.View.Overdue(c, p.in.Now) {
+		name := prefix + strconv.Itoa(number)
+		if c, taken := view.Claims[name]; !taken || c.Node == p.in.Node.Name {
 			return name
 		}
 	}

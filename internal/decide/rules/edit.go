@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/expr"
 	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/model/turns"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -188,9 +189,10 @@ func (e *evaluation) effectOfEdit(p *rollout.Pacer, onTrial health.Input) (effec
 	}
 	effect.Failing = failing(without.Checks)
 	for _, f := range verdicts.Memory.OpenFaults() {
-		// A check that is renamed keeps its fault, which is no news.
+		// A check that is renamed keeps its fault, which is no news unless the last edit brought it.
 		kept := func(old health.Fault) bool {
-			return old.Since.Equal(f.Since) && !hasKey(verdicts.Memory.Checks, old.Check)
+			halts := slices.Contains(p.Memory.Turn.Causes, turns.Cause(old.Check))
+			return old.Since.Equal(f.Since) && !hasKey(verdicts.Memory.Checks, old.Check) && !halts
 		}
 		if slices.ContainsFunc(onTrial.Memory.OpenFaults(), kept) {
 			effect.Failing = append(effect.Failing, f.Check)

@@ -1,0 +1,225 @@
+package budget
+
+import (
+	"context"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/internal/model/caps"
+	"github.com/muster/muster/internal/model/turns"
+)
+
+const (
+	// rolloutCountGoodFor is how long a count that another Node shares may be used.
+	rolloutCountGoodFor = 15 * time.Minute
+	// longestSpread bounds how far a Node that keeps losing races spreads its tries.
+	longestSpread = time.Minute
+	// lookAgain is ample for the caller to think again.
+	lookAgain = 10 * time.Millisecond
+)
+
+// A round is one go at what is wanted.
+type round struct {
+	*Board
+	ctx     context.Context
+	want    turns.Want
+	running bool
+	putOff  map[string]time.Time
+}
+
+func (r *round) run() error {
+	r.stopWatches()
+	if len(r.want.Watch) == 0 {
+		r.kept, r.losses = false, 0
+		maps.DeleteFunc(r.known, func(_ string, lease *coordinationv1.Lease) bool { return !r.ours(lease) })
+	}
+	switch {
+	case r.mustList():
+	case !r.stale:
+		return r.act()
+	case !r.due("list"): // a whole fleet may have the same reason to
+		return nil
+	}
+	if err := r.list(); err != nil {
+		return err
+	}
+	if r.running && slices.ContainsFunc(r.want.Hold, func(c turns.Claim) bool { return c.Raced && r.known[c.Name] == nil }) {
+		// The caller may want something else once it has seen this.
+		r.putOff["look"] = time.Now().Add(lookAgain)
+		r.startWatches()
+		return nil
+	}
+	return r.act()
+}
+
+// mustList reports whether nothing can be done before the Leases are listed.
+func (r *round) mustList() bool {
+	old := time.Since(r.listedAt) > turns.FreshFor/2
+	unread := len(r.want.Watch) > 0 && !r.kept
+	return unread || r.unconfirmed() || old && (r.want.Fresh || r.running && r.missesNews())
+}
+
+func (r *round) act() error {
+	if r.running {
+		r.startWatches()
+	}
+	if err := r.count(); err != nil {
+		return err
+	}
+	for _, c := range r.want.Hold {
+		if err := r.hold(c); err != nil {
+			r.stale = true // a write may have landed although its reply did not
+			return err
+		}
+	}
+	return r.free()
+}
+
+// due puts a step off for a random while, and reports whether that is over.
+func (r *round) due(step string) bool {
+	at, drawn := r.tries[step]
+	if !drawn {
+		spread := min(r.want.Spread<<min(r.losses, 10), longestSpread)
+		at = time.Now().Add(rand.N(spread + 1))
+	}
+	if !r.running || !time.Now().Before(at) {
+		return true
+	}
+	r.putOff[step] = at
+	return false
+}
+
+func (r *round) list() error {
+	known, version, err := listRollout(r.ctx, r.leases)
+	if err != nil {
+		r.stale = true
+		return err
+	}
+	for name, lease := range r.known {
+		// An older agent's slot has no label to be listed by.
+		if _, labelled := lease.Labels[rolloutLabel]; !labelled && known[name] == nil && r.watches[name] != nil {
+			known[name] = lease
+		}
+	}
+	r.known, r.version, r.listedAt, r.stale, r.kept = known, version, time.Now(), false, len(r.want.Watch) > 0
+	return nil
+}
+
+// count keeps a count for as long as it is wanted, so that the Node's slot stays the same.
+func (r *round) count() error {
+	maps.DeleteFunc(r.counts, func(group caps.Group, _ census) bool { return !slices.Contains(r.want.Count, group) })
+	for _, group := range r.want.Count {
+		if _, counted := r.counts[group]; counted || r.takeShared(group) {
+			continue
+		}
+		// A canary is alone in counting. Others let someone else do it first.
+		if alone := len(r.want.Hold) > 0; !alone {
+			if !r.due("count") {
+				return nil
+			}
+			if err := r.list(); err != nil {
+				return err
+			}
+			if r.takeShared(group) {
+				continue
+			}
+		}
+		ctx, cancel := context.WithTimeout(r.ctx, requestTimeout)
+		count, err := takeCensus(ctx, r.fleet, group)
+		if cancel(); err != nil {
+			return err
+		}
+		r.counts[group], r.lastCount = count, count
+	}
+	return nil
+}
+
+func (r *round) takeShared(group caps.Group) (found bool) {
+	var newest census
+	for _, lease := range r.known {
+		if shared := censusOf(lease); shared.isOf(group, rolloutCountGoodFor) && shared.At.After(newest.At) {
+			newest, found = shared, true
+		}
+	}
+	if found {
+		r.counts[group], r.lastCount = newest, newest
+	}
+	return found
+}
+
+func (b *Board) ours(lease *coordinationv1.Lease) bool { return slotOf(lease).Holder == b.holder }
+
+// hold takes a claim if it is free, and brings it up to date if it is ours.
+func (r *round) hold(c turns.Claim) error {
+	have := r.known[c.Name]
+	switch {
+	case have == nil && c.Raced && !r.due(c.Name), have != nil && !r.ours(have):
+		return nil
+	case have != nil && have.Annotations[rolloutLabel] == encodeClaim(c) && c.Since.Sub(claimOf(have).Since) < turns.Grace/2:
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(r.ctx, requestTimeout)
+	defer cancel()
+	lease := r.holder.claimLease(c, r.want.Node, r.lastCount)
+	var err error
+	if have == nil {
+		lease, err = r.leases.Create(ctx, lease, metav1.CreateOptions{FieldManager: "muster"})
+	} else {
+		lease.ResourceVersion = have.ResourceVersion
+		lease, err = r.leases.Update(ctx, lease, metav1.UpdateOptions{FieldManager: "muster"})
+	}
+	switch {
+	case apierrors.IsAlreadyExists(err):
+		r.losses++
+		return r.lost(ctx, c.Name)
+	case have != nil && (apierrors.IsConflict(err) || apierrors.IsNotFound(err)):
+		r.stale, r.putOff["list"] = true, time.Now()
+		return nil
+	case err != nil:
+		return err
+	}
+	r.known[c.Name] = lease
+	if !c.Raced || c.Role == turns.Stop {
+		return nil
+	}
+	r.version = ""
+	return r.list()
+}
+
+// lost finds out who has a claim, unless its watch is about to say so.
+func (r *round) lost(ctx context.Context, name string) error {
+	if r.watches[name] != nil {
+		r.putOff[name] = time.Now().Add(requestTimeout)
+		return nil
+	}
+	found, err := r.leases.List(ctx, byName(name))
+	if err == nil && len(found.Items) > 0 {
+		r.known[name] = &found.Items[0]
+	}
+	return err
+}
+
+// free gives up what is ours and not wanted, but not before a halt that is wanted can be seen.
+func (r *round) free() error {
+	if slices.ContainsFunc(r.want.Hold, func(c turns.Claim) bool { return c.Role == turns.Stop && r.known[c.Name] == nil }) {
+		return nil
+	}
+	for name, lease := range r.known {
+		if !r.ours(lease) || wants(r.want, name) {
+			continue
+		}
+		ctx, cancel := context.WithTimeout(r.ctx, requestTimeout)
+		err := Free(ctx, r.leases, slotOf(lease))
+		if cancel(); err != nil {
+			return err
+		}
+		delete(r.known, name)
+	}
+	return nil
+}

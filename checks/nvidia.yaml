@@ -43,7 +43,7 @@ checks:
   #
   #   nvidiaSmi: {command: [chroot, /run/nvidia/driver, nvidia-smi]}   # GPU Operator
   - name: nvidia-smi
-    when: {any: [pci-0302_10de.present, pci-0300_10de.present]}
+    when: kernel-loadedmodule.nvidia
     nvidiaSmi: {}
     condition: GPUStateHealthy
     reason: GPUFault

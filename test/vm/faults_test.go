@@ -15,7 +15,7 @@ import (
 
 const config = `
 apiVersion: muster.internal/v1
-include: [/usr/share/muster/checks/kernel.yaml]
+include: [/usr/share/muster/checks/kernel.yaml, /usr/share/muster/checks/hardware.yaml, /usr/share/muster/checks/nvme.yaml]
 npdPlugins: [monitor.json]
 checks:
   - name: filesystem
@@ -23,8 +23,7 @@ checks:
   - {name: started, file: /run/started, interval: 500ms, gate: boot, taint: "example.com/starting:NoSchedule"}
   - {name: data, mount: {path: /data, writable: true}, interval: 500ms, condition: DataWritable}
   - {name: clock, clock: {maxOffset: 1s}, interval: 500ms, condition: ClockSynchronized}
-  - {name: array, kernelLog: {pattern: rebuild failed}, until: cleared, condition: ArrayHealthy}
-`
+  - {name: array, kernelLog: {pattern: rebuild failed}, until: cleared, condition: ArrayHealthy}` + hardwareChecks
 
 const monitor = `{"plugin": "kmsg", "source": "disks", "lookback": "1h",
   "conditions": [{"type": "DiskStopped", "reason": "DiskWrites", "message": "the disk takes writes"}],
@@ -48,12 +47,17 @@ func TestRealFaultsFromBootToReboot(t *testing.T) {
 		run  func(*guest)
 	}{
 		{"a sound machine opens its gate", startsSound},
+		{"its hardware passes, and what it lacks sets no condition", hasSoundHardware},
 		{"an out-of-memory kill is one Event", reportsOneKill},
 		{"an ext4 error taints the Node", taintsForBrokenDisk},
 		{"a restart changes nothing", restartsUnseen},
 		{"a cleared fault stays cleared", staysCleared},
 		{"a fault outlasts the ring buffer", outlastsTheLog},
+		{"a link goes down", seesALinkGoDown},
+		{"an array, a drive and a PCIe link fail", seesFailingParts},
+		{"a drive is pulled from under its file system", missesADrive},
 		{"a reboot ends the fault and closes the gate", startsAfresh},
+		{"the drive is missed until that is cleared", stillMissesTheDrive},
 	} {
 		passed := t.Run(step.name, func(t *testing.T) {
 			g.Rig = g.For(t)
@@ -132,6 +136,7 @@ func outlastsTheLog(g *guest) {
 }
 
 func startsAfresh(g *guest) {
+	defer g.Always(hardwareTainted)()
 	g.reboot()
 	g.Has(append(broken, "no "+gateClosed)...)
 	g.startMuster()

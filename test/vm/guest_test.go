@@ -41,6 +41,7 @@ func boot(r *rig.Rig, name string, files map[string]string) *guest {
 	g.buildInitramfs(files)
 	rig.Must(r.T, os.MkdirAll(g.path("disk/victim"), 0o755))
 	rig.Run(r.T, "mke2fs", "-q", "-t", "ext4", "-b", fmt.Sprint(blockSize), "-d", g.path("disk"), g.path("disk.img"), "32M")
+	rig.Run(r.T, "mke2fs", "-q", "-t", "ext4", g.path("scratch.img"), "16M")
 
 	serial, err := net.ListenUnix("unix", &net.UnixAddr{Name: g.path("serial")})
 	rig.Must(r.T, err)
@@ -79,16 +80,17 @@ func (g *guest) startQEMU() {
 	host, port, err := net.SplitHostPort(g.Address)
 	rig.Must(g.T, err)
 	network := fmt.Sprintf("user,model=virtio-net-pci,restrict=on,net=%[1]s/24,guestfwd=tcp:%[1]s:443-cmd:busybox nc %s %s", cluster.ServiceIP, host, port)
-	qemu, err := cluster.Spawn(cluster.Command(g.T.Context(), "qemu-system-x86_64",
+	qemu, err := cluster.Spawn(cluster.Command(g.T.Context(), "qemu-system-x86_64", append([]string{
 		"-accel", "tcg", "-m", "512", "-nodefaults", "-display", "none",
 		// The guest's clock counts instructions, so that a busy machine does not run out muster's timeouts.
 		"-icount", "shift=2",
 		"-kernel", g.path("vmlinuz"), "-initrd", g.path("initramfs"),
 		// The test overruns the log from user space, which is otherwise rate limited.
-		"-append", "console=ttyS0 quiet printk.devkmsg=on name="+g.Name,
-		"-serial", "stdio", "-serial", "unix:"+g.path("serial"),
-		"-drive", "if=virtio,format=raw,file="+g.path("disk.img"), "-nic", network,
-	), g.path("console"))
+		"-append", "console=ttyS0 quiet printk.devkmsg=on name=" + g.Name,
+		"-serial", "stdio", "-serial", "unix:" + g.path("serial"),
+		"-drive", "if=virtio,format=raw,file=" + g.path("disk.img"), "-nic", network,
+		"-monitor", "unix:" + g.path("monitor") + ",server=on,wait=off",
+	}, g.hardware()...)...), g.path("console"))
 	rig.Must(g.T, err)
 	t := g.T // each step has its own
 	t.Cleanup(func() {
@@ -125,6 +127,26 @@ func (g *guest) answer(command string) string {
 	}
 	g.T.Fatalf("%s: the guest does not answer: %v\n%s", command, g.answers.Err(), strings.Join(lines, "\n"))
 	return ""
+}
+
+// monitor gives QEMU a command, and returns when it has been carried out.
+func (g *guest) monitor(command string) {
+	g.T.Helper()
+	monitor, err := net.Dial("unix", g.path("monitor"))
+	rig.Must(g.T, err)
+	defer monitor.Close()
+	rig.Must(g.T, monitor.SetDeadline(time.Now().Add(rig.Patience)))
+	_, err = io.WriteString(monitor, command+"\n")
+	rig.Must(g.T, err)
+	var output string
+	for reader := bufio.NewReader(monitor); strings.Count(output, "(qemu)") < 2; {
+		more, err := reader.ReadString(')')
+		rig.Must(g.T, err)
+		output += more
+	}
+	if strings.Contains(output, "Error") {
+		g.T.Fatalf("%s: %s", command, output)
+	}
 }
 
 // reboot returns when the next boot answers.

@@ -25,7 +25,8 @@ mount -t ext4 -o errors=remount-ro /dev/vda /data
 exec <>/dev/ttyS1 >&0 2>&0
 stty raw -echo
 echo "== 0"
-while read -r line; do
+# The shell's own read loses half a line when a child stops or continues.
+while line=$(head -n 1); do
 	eval "$line" </dev/null
 	printf '\n== %d\n' $?
 done

@@ -22,4 +22,4 @@ for package in "$work"/*.deb; do
 done
 mkdir -p "$1/modules"
 cp "$work"/root/boot/vmlinuz-* "$1/vmlinuz"
-find "$work/root" -regextype posix-extended -regex '.*/(virtio(_ring|_pci.*|_net|_blk)?|(net_)?failover|dimlib)\.ko.*' -exec cp -t "$1/modules" {} +
+find "$work/root" -regextype posix-extended -regex '.*/(virtio(_ring|_pci.*|_net|_blk)?|(net_)?failover|dimlib|md-mod|raid1|bonding|tls)\.ko.*' -exec cp -t "$1/modules" {} +

@@ -191,7 +191,7 @@ func results(checks []config.Check, reported []health.Status) map[string]check.R
 		all[c.Name] = check.Result{State: check.Undecided, Message: "its probe has not run there"}
 		for _, s := range reported {
 			switch {
-			case s.Probe != c.ProbeID || s.State == health.NotApplicable:
+			case s.Probe != c.ProbeID || s.OutOfScope():
 			case s.Judged != "" && s.Judged != c.Judged():
 				all[c.Name] = check.Result{State: check.Undecided, Message: "its probe has not run there with these settings"}
 			case s.Until != "":

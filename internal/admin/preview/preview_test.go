@@ -18,8 +18,10 @@ import (
 	"github.com/muster/muster/internal/cluster/report"
 	"github.com/muster/muster/internal/decide/rules"
 	"github.com/muster/muster/internal/host/hostfs"
+	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/model/probe"
 	"github.com/muster/muster/internal/parse/configfile"
 	"github.com/muster/muster/pkg/plan"
 )
@@ -155,4 +157,20 @@ func FuzzSnapshot(f *testing.F) {
 			t.Errorf("%d of %d Nodes would change", len(result.Changed), result.Previewed)
 		}
 	})
+}
+
+func TestHardwareThatAHostLacksIsNoReasonForDoubt(t *testing.T) {
+	p := proposal(t, "checks: [{name: raid, sysfs: {path: md*, max: 0, optional: true}, condition: RAIDHealthy}]")
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "uid"}}
+	node.Status.NodeInfo.KubeletVersion = "v1.34.3"
+	lacking := map[string]check.Result{"raid": {State: probe.NotApplicable, Message: "nothing matches /sys/md*"}}
+	d := rules.Decide(rules.World{Config: p.Config, Node: node, Results: lacking})
+	written := plan.Compute(node, d.Desired, time.Now())
+	stored, err := report.Parse(report.Lease(report.Subject{Node: node, Config: p.Config, Report: report.Report{Flags: &p.Config.Flags, Checks: d.Checks}}))
+	must(t, err)
+	result, err := p.Run(fleetOf(fleet.Host{Node: written.Apply(written.Changes), Reports: []*report.Stored{stored}}))
+	must(t, err)
+	if got := groups(result); len(got) > 0 {
+		t.Errorf("the config that it runs would change %q", got)
+	}
 }

@@ -316,6 +316,9 @@ func (a *Assessment) State(name string) check.State {
 // Out reports whether the Node is out of service, or was when it was deleted.
 func (a *Assessment) Out() bool { return a.out }
 
+// OnTrial reports whether an edit that is waiting adds, changes or removes a check.
+func (a *Assessment) OnTrial(name string) bool { return a.in.Trial[name] }
+
 // Probes returns what is to run on this machine.
 func (a *Assessment) Probes() (specs []check.Spec) {
 	for _, v := range a.verdicts {

@@ -8,11 +8,13 @@ import (
 
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/orders"
+	"github.com/muster/muster/internal/model/probe"
 	"github.com/muster/muster/pkg/plan"
 )
 
-// NotApplicable is the state of a check whose when or hosts leaves this machine out.
-const NotApplicable check.State = "inapplicable"
+// NotApplicable is the state of a check whose when or hosts leaves this machine
+// out, or whose probe finds that the machine lacks the hardware.
+const NotApplicable = probe.NotApplicable
 
 // A Status is where one check stands.
 type Status struct {
@@ -70,6 +72,9 @@ func (v *verdict) status() Status {
 	s.Judged = v.Judged()
 	s.Held, s.Repeats = v.memory.Held, len(v.memory.Repeats)
 	if v.state == NotApplicable && !v.memory.troubled() {
+		if v.Result.State == NotApplicable && v.inScope() {
+			s.Message = v.Result.Message
+		}
 		return s
 	}
 	s.Message, s.Since, s.Flapping, s.Silence = v.message, stored(v.since), v.Result.Flapping, v.silence
@@ -96,6 +101,10 @@ func (v *verdict) status() Status {
 	}
 	return s
 }
+
+// OutOfScope reports whether the check's when or hosts leaves this machine out.
+// If it is the probe that finds nothing to look at, there is a message.
+func (s Status) OutOfScope() bool { return s.State == NotApplicable && s.Message == "" }
 
 func gateOf(note plan.CheckNote) plan.Gate {
 	if note.Blocking {

@@ -18,20 +18,15 @@ const maxStoredNotes = 4 * probe.MaxNotes
 type pasts struct {
 	// current is for the probes. One that has none here must wait.
 	current map[string]probe.Past
-	// stored is for the memo.
-	stored map[string]probe.Past
+	// stored is for the memo, and orphans are those in it that no configured check has.
+	stored, orphans map[string]probe.Past
 }
 
 // recall works out each probe's past. A running probe has the latest, so a Node
 // that is made again gets it back; otherwise the memo has. A result that went by
 // a past which no longer holds is taken out of checks.
 func (e *evaluation) recall(checks []health.Check, stored map[string]probe.Past, clears map[string]orders.Order) pasts {
-	p := pasts{current: map[string]probe.Past{}, stored: map[string]probe.Past{}}
-	for name, past := range stored {
-		if e.record.Checks[name].Failing { // its fault may outlast its place in the config
-			p.stored[name] = past
-		}
-	}
+	p := pasts{current: map[string]probe.Past{}, stored: map[string]probe.Past{}, orphans: maps.Clone(stored)}
 	room := maxStoredNotes
 	for i := range checks {
 		c := &checks[i]
@@ -45,7 +40,7 @@ func (e *evaluation) recall(checks []health.Check, stored map[string]probe.Past,
 		if ran := c.Result.Past; ran != nil && ran.Era != past.Era {
 			c.Result = check.Result{State: check.Undecided, HasPassed: c.Result.HasPassed}
 		}
-		delete(p.stored, c.Name)
+		delete(p.orphans, c.Name)
 		if past.Notes != "" && len(past.Notes) <= room {
 			p.stored[c.Name] = past
 			room -= len(past.Notes)
@@ -101,6 +96,17 @@ func (e *evaluation) update(past probe.Past, c *health.Check, order orders.Order
 	}
 	past.ID, past.MachineID, past.SystemUUID = c.ProbeID, cmp.Or(machineID, past.MachineID), cmp.Or(uuid, past.SystemUUID)
 	return past, true
+}
+
+// toStore adds the pasts of checks that an edit is waiting to remove or replace,
+// since the edit may yet be taken back.
+func (p pasts) toStore(a *health.Assessment) map[string]probe.Past {
+	for name, past := range p.orphans {
+		if a.OnTrial(name) {
+			p.stored[name] = past
+		}
+	}
+	return p.stored
 }
 
 // give hands each probe its past.

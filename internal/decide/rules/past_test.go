@@ -111,3 +111,13 @@ func TestAPastGoesWithItsCheck(t *testing.T) {
 	w.pass()
 	equal(t, false, strings.Contains(plan.ReadMemo(w.Node, ""), stored))
 }
+
+func TestAPastOutlastsARemovalThatIsTakenBack(t *testing.T) {
+	const config = "checks: [{name: devices, devices: {}, condition: DevicesHealthy}]"
+	w := learntWorld(t, "")
+	w.configurePaced("")
+	w.restart()
+	w.want(plan.Key{Kind: plan.Condition, Name: "DevicesHealthy"}, "True")
+	w.configure(config)
+	equal(t, eightGPUs, w.past().Notes)
+}

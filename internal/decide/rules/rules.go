@@ -122,7 +122,7 @@ func Decide(w World) Decision {
 		e.freeze("paused " + d.Orders.Pause.String())
 	}
 
-	e.desired.Memo = memo{Memory: e.health.Memory, Rollout: pacer.Memory, Pasts: pasts.stored}.encode()
+	e.desired.Memo = memo{Memory: e.health.Memory, Rollout: pacer.Memory, Pasts: pasts.toStore(e.health)}.encode()
 	d.Desired, d.Probes, d.Notices, d.Memory = e.desired, e.probes(), e.health.Notices, e.health.Memory
 	pasts.give(d.Probes)
 	d.Next = earliest(e.health.Next, d.Orders.NextEnd, pacer.Next)

@@ -55,7 +55,12 @@ func newWorld(t *testing.T, text string) *world {
 // configure has every edit land at once. Package rollout tests the pace.
 func (w *world) configure(text string) {
 	w.t.Helper()
-	err := os.WriteFile(w.flags.Config, []byte("apiVersion: muster.internal/v1\n"+text+"\nrollout: {maxNodes: 100%}"), 0o644)
+	w.configurePaced(text + "\nrollout: {maxNodes: 100%}")
+}
+
+func (w *world) configurePaced(text string) {
+	w.t.Helper()
+	err := os.WriteFile(w.flags.Config, []byte("apiVersion: muster.internal/v1\n"+text), 0o644)
 	if err == nil {
 		w.Config, err = configfile.Load(hostfs.OS, w.flags)
 	}

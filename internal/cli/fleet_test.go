@@ -99,7 +99,10 @@ func TestAFleetOf600FitsATerminalWithTheWorstFirst(t *testing.T) {
 	t.Setenv("COLUMNS", fmt.Sprint(width))
 	var snapshot bytes.Buffer
 	err := fleet.Snapshot{Taken: taken, Hosts: func(yield func(fleet.Host, error) bool) {
-		for i := 0; i < 600 && yield(madeUpHost(t, i), nil); i++ {
+		for i := range 600 {
+			if !yield(madeUpHost(t, i), nil) {
+				return
+			}
 		}
 	}}.Write(&snapshot)
 	path := filepath.Join(t.TempDir(), "fleet.json")

@@ -14,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -48,7 +47,7 @@ func (r *Reconciler) pass(ctx context.Context) (pass Pass) {
 		if !r.lostRace(ctx, pass, step) {
 			return pass
 		}
-		sleep.For(ctx, retry.Step())
+		pause(ctx, retry.Step())
 		if retry.Duration > staleAfter {
 			r.stale = true
 		}

@@ -16,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/pkg/plan"
 	"github.com/muster/muster/pkg/register"
 )
@@ -171,7 +170,7 @@ func (r *Reconciler) Once(ctx context.Context) Pass {
 	for {
 		r.stale = true
 		pass := r.pass(ctx)
-		if !errors.Is(pass.Err, register.ErrKubeletStarting) || !sleep.For(ctx, time.Second) {
+		if !errors.Is(pass.Err, register.ErrKubeletStarting) || !pause(ctx, time.Second) {
 			r.report(pass)
 			return pass
 		}

@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/pkg/register"
 )
 
@@ -71,12 +70,12 @@ func (r *Reconciler) follow(ctx context.Context, out chan sighting) {
 		}
 		switch {
 		case costsNothing(err):
-			sleep.For(ctx, whenAway.Step())
+			pause(ctx, whenAway.Step())
 		case errors.Is(err, context.DeadlineExceeded):
 			whenBusy.Duration = whenBusy.Cap // it is overloaded, and may still be working on our request
 			fallthrough
 		default:
-			sleep.For(ctx, nextDelay(&whenBusy, err))
+			pause(ctx, nextDelay(&whenBusy, err))
 		}
 	}
 }

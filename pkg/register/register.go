@@ -19,7 +19,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -105,7 +104,7 @@ func (m Machine) NewNode() *corev1.Node {
 func (r *Registrar) Register(ctx context.Context) (*corev1.Node, error) {
 	for {
 		node, err := r.register(ctx)
-		if !errors.Is(err, ErrKubeletStarting) || !sleep.For(ctx, time.Second) {
+		if !errors.Is(err, ErrKubeletStarting) || !pause(ctx, time.Second) {
 			return node, err
 		}
 	}

@@ -17,8 +17,8 @@ import (
 
 func TestHistoryCountsEachHourOfANodeOnce(t *testing.T) {
 	now := time.Date(2030, 1, 31, 0, 0, 0, 0, time.UTC)
-	ago := func(hours time.Duration) time.Time { return now.Add(-hours * time.Hour) }
-	ended := func(check string, from, to time.Duration) health.Fault {
+	ago := func(hours int) time.Time { return now.Add(-time.Duration(hours) * time.Hour) }
+	ended := func(check string, from, to int) health.Fault {
 		return health.Fault{Check: check, Since: ago(from), Ended: ago(to), How: health.Recovered}
 	}
 	node := func(name string, memory health.Memory) *corev1.Node {

@@ -109,7 +109,7 @@ func printHistory(cmd *cobra.Command, history *fleet.History, asJSON bool) error
 		row := cells(f.Node, f.Check, f.Began.UTC().Format(minute), duration.HumanDuration(time.Duration(f.Seconds)*time.Second))
 		rows = append(rows, append(row, endingOf(f), cell{text: orDash(output)}))
 	}
-	return printTable(cmd, fitTable(rows, screenWidth(cmd)))
+	return printTable(cmd, rows)
 }
 
 func endingOf(f fleet.Fault) cell {

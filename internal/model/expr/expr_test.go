@@ -30,7 +30,7 @@ func (m machine) Lookup(name string) (facts.Fact, bool, string) {
 var host = machine{
 	"cpu-count": "8", "kernel-version.full": "6.10.2-1-amd64", "system-os_release.VERSION_ID": "24.04", "inventory-floor": "-1",
 	"pci-10de.count": "7", "inventory-gpus": "8", "inventory-none": "0", "inventory-model": "R750", "usb-x": unreadable, "check-disk": "false",
-	"inventory-status": "Ｒｅｔｉｒｉｎｇ", "inventory-slots": "１２", "dmi-product_name": "R750",
+	"inventory-status": "Retiring", "inventory-slots": "8.0", "dmi-product_name": "R750",
 }
 
 func parse(t testing.TB, text string) expr.Condition {
@@ -51,7 +51,7 @@ func TestTerms(t *testing.T) {
 		"system-os_release.VERSION_ID > 22": yes, "system-os_release.VERSION_ID >= 22": yes, "system-os_release.VERSION_ID < 25": yes,
 		"kernel-version.full < 6.10.2-2": yes, "kernel-version.full < 6.10.2-1": no, "kernel-version.full >= 6.10.2-1": yes, "kernel-version.full < 6.10.2-10": yes,
 		"kernel-version.full > 6.10.2-rc7": yes, "kernel-version.full < v7": yes, "kernel-version.full > 6.10.1-99": yes,
-		"inventory-model = r750": yes, "inventory-status = retiring": yes, "inventory-status notin (RETIRING)": no, "inventory-slots >= 12": yes,
+		"inventory-model = r750": yes, "inventory-status = retiring": yes, "inventory-status notin (RETIRING)": no, "cpu-count = ${inventory-slots}": yes, "inventory-slots\u00a0>=\u00a08": yes,
 		"inventory-floor = 1": no, "dmi-product_name = r750": no, "dmi-product_name = ${inventory-model}": yes,
 		"inventory-model >= 1": no, "memory-gib <= 1": no, "usb-x >= 1": unknown,
 		"inventory-model in (R650, R750), cpu-count >= 8, !memory-swap": yes,
@@ -186,7 +186,7 @@ func FuzzCondition(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		condition, err := expr.Parse(text)
-		if _, selectorErr := labels.Parse(text); err != nil && selectorErr == nil {
+		if _, selectorErr := labels.Parse(text); err != nil && selectorErr == nil && !strings.Contains(text, "\x00") { // where Kubernetes stops reading
 			t.Fatalf("a valid selector is refused: %v", err)
 		}
 		blind := machine{}
@@ -211,6 +211,17 @@ func FuzzTemplate(f *testing.F) {
 		escaped, err := expr.ParseTemplate(strings.ReplaceAll(text, "${", "$${"))
 		if err != nil || escaped.Sample() != text {
 			t.Errorf("escaped, %q gives %q, %v", text, escaped.Sample(), err)
+		}
+	})
+}
+
+func FuzzVersion(f *testing.F) {
+	f.Add("6.8.0-45-generic", "6.8.0-rc1")
+	f.Fuzz(func(t *testing.T, value, bound string) {
+		m := machine{"cpu-a": value, "cpu-b": bound}
+		holds := func(operator string) bool { return parse(t, "cpu-a "+operator+" ${cpu-b}").Eval(m).Truth == expr.True }
+		if holds("<") && holds(">=") || holds(">") && holds("<=") || holds(">") && !holds(">=") || holds("<") && !holds("<=") {
+			t.Errorf("the operators disagree on %q and %q", value, bound)
 		}
 	})
 }

@@ -18,6 +18,7 @@ var termSyntax = regexp.MustCompile(`(?s)^(!?)\s*([^\s<>=!(){}$]+)(?:\s*([<>=!]+
 // Parse reads a label selector over facts. Its terms may also compare with >=
 // and <=, with a version, or with another fact written as ${fact}.
 func Parse(text string) (All, error) {
+	text = strings.ReplaceAll(text, "\u00a0", " ") // as pasted from a web page
 	if strings.TrimSpace(text) == "" {
 		return nil, nil
 	}

@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/text/unicode/norm"
-
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/pkg/plan"
 )
@@ -53,20 +51,30 @@ func (t term) Eval(env Env) Result {
 	case "=", "==", "!=", "in", "notin":
 		return known(t.equals(fact.Value, operand.Text) != negated, reasons...)
 	}
-	bound, ok := parseVersion(norm.NFKC.String(operand.Text))
+	bound, ok := parseVersion(operand.Text)
 	if !ok {
 		return unknown(fmt.Sprintf("%s cannot be compared with %.80q, which is not a number", t.fact, operand.Text))
 	}
-	value, ok := parseVersion(norm.NFKC.String(fact.Value))
+	value, ok := parseVersion(fact.Value)
 	return known(ok && t.accepts(value.compare(bound)), reasons...)
 }
 
-// equals ignores letter case and width if a side comes from the inventory, whose
-// cells people type by hand.
+// foldCell takes out what differs between people and exports that mean the
+// same: letter case, and the ".0" of a whole number.
+func foldCell(text string) string {
+	text = strings.ToLower(text)
+	whole := strings.TrimSuffix(text, ".0")
+	if _, err := strconv.Atoi(whole); err == nil {
+		return whole
+	}
+	return text
+}
+
+// equals folds both sides if one comes from the inventory.
 func (t term) equals(value, operand string) bool {
 	fold := func(text string) string { return text }
 	if slices.ContainsFunc(t.Facts(), func(name string) bool { return strings.HasPrefix(name, facts.InventoryPrefix) }) {
-		fold = func(text string) string { return strings.ToLower(norm.NFKC.String(text)) }
+		fold = foldCell
 	}
 	value = fold(value)
 	if t.values == nil {

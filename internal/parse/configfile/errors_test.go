@@ -100,7 +100,7 @@ func TestAMistakeIsReportedOnceAtItsLine(t *testing.T) {
 		{"publish: [pic-*]", "2: publish: …unknown source"},
 		{"publish: [kernel-vrsion.*]", `2: publish: …did you mean "kernel-version"?`},
 
-		{"rules:\n- when: memory-gib is 5", "3: when: …not a label selector"},
+		{"rules:\n- when: memory-gib is 5", "3: when: …is not a fact, an operator"},
 		{"rules:\n- when: memroy-gib > 5", `3: when: …did you mean "memory"?`},
 		{"rules:\n- when: feature-x\n  labels:\n    a: ${cpu-count}\n    b: c", "3: when: …needs featureFiles"},
 		{disk + "rules:\n- when: check-dsk\n  labels: {a: b}", `6: when: …did you mean "disk"?`},

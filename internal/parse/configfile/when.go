@@ -61,7 +61,7 @@ func (l *loader) selector(s scalar, field string) expr.Condition {
 	}
 	terms, err := expr.Parse(s.value)
 	if err != nil {
-		l.failf(s.line, "%s: %q is not a label selector or a comparison: %w", field, s.value, err)
+		l.failf(s.line, "%s: %w", field, err)
 	}
 	for _, name := range terms.Facts() {
 		if _, err := facts.SourceOf(name); err != nil {

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -26,6 +27,9 @@ func (t *Table) Problems(labelColumns []string) (errs, warnings []error) {
 	}
 	for row := range t.from(t.body).all() {
 		r.checkRow(row)
+	}
+	if len(t.index()) == 0 {
+		r.warnings.add(t.file, t.header.line, errors.New("no row below the header names a host, as after a failed export"))
 	}
 	return r.errs.close(t.file, "errors"), r.warnings.close(t.file, "warnings")
 }

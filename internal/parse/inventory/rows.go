@@ -5,6 +5,10 @@ import (
 	"errors"
 	"iter"
 	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 const (
@@ -170,7 +174,20 @@ func (r row) cell(i int) string {
 	if strings.Contains(text, "\r") {
 		text = newlines.Replace(text)
 	}
+	if len(text) > utf8.RuneCountInString(text) && utf8.ValidString(text) {
+		// The same word must give the same label, whichever keyboard it was typed on.
+		text = strings.Map(narrow, norm.NFC.String(text))
+	}
 	return text
+}
+
+// narrow turns a full-width letter, digit, '-', '.' or '_' into its ASCII form.
+func narrow(r rune) rune {
+	ascii := r - '！' + '!'
+	if r >= '！' && r <= '～' && (unicode.IsLetter(ascii) || unicode.IsDigit(ascii) || strings.ContainsRune("-._", ascii)) {
+		return ascii
+	}
+	return r
 }
 
 const byteOrderMark = "\uFEFF"

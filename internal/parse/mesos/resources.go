@@ -26,6 +26,8 @@ func ParseResources(text string) (list corev1.ResourceList, notes []string, err 
 	split := Split
 	if strings.HasPrefix(strings.TrimSpace(text), "[") {
 		split = splitJSON
+	} else if strings.Contains(text, `"name"`) {
+		return nil, nil, errors.New("resources in JSON are an array, with nothing before its [")
 	}
 	items, err := split(text)
 	errs := []error{err}

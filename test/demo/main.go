@@ -1,6 +1,6 @@
 // Command demo shows this machine registering with a real control plane,
-// repairing its Node, previewing a mistake, tainting itself and saying why.
-// With KEEP=1 it leaves both running.
+// repairing its Node and previewing a mistake, and then a made-up machine losing
+// a GPU and being repaired. With KEEP=1 it leaves all running.
 package main
 
 import (
@@ -17,18 +17,18 @@ import (
 
 	"github.com/muster/muster/pkg/register"
 	"github.com/muster/muster/test/cluster"
+	"github.com/muster/muster/test/hosttree"
 )
 
 const config = `apiVersion: muster.internal/v1
 labels:
   example.com/cpus: ${cpu-count}
+include: [/usr/share/muster/checks/hardware.yaml]
 checks:
-  - name: disk
-    file: %s
+  - name: devices
+    taint: example.com/hardware:NoSchedule
+    devices: {learnAfter: 1s} # in a hurry, for the demo
     interval: 300ms
-    condition: DiskHealthy
-    taint: example.com/disk:NoSchedule
-    maxNodes: 10%%
 `
 
 func main() {
@@ -47,13 +47,13 @@ func run(ctx context.Context) error {
 	}
 	defer c.Stop()
 	d := &demo{dir: c.Dir}
+	defer d.stopAgents()
 	node, nameErr := register.NodeName("")
 	address, addressErr := cluster.FreeAddress()
 	path := filepath.Join(cluster.Root(), "bin") + ":" + c.Binaries.Dir
 	err = errors.Join(nameErr, addressErr,
 		os.Setenv("PATH", path+":"+os.Getenv("PATH")), os.Setenv("KUBECONFIG", c.Kubeconfig), os.Setenv("KUBECACHEDIR", c.Dir), os.Setenv("MUSTER_ADDRESS", address),
-		os.WriteFile(filepath.Join(c.Dir, "muster.yaml"), fmt.Appendf(nil, config, filepath.Join(c.Dir, "disk-ok")), 0o644),
-		os.WriteFile(filepath.Join(c.Dir, "disk-ok"), nil, 0o644))
+		os.WriteFile(filepath.Join(c.Dir, "muster.yaml"), []byte(config), 0o644))
 	if err != nil {
 		return err
 	}
@@ -62,10 +62,7 @@ func run(ctx context.Context) error {
 	d.shell(ctx, "cat muster.yaml")
 	d.shell(ctx, "muster enroll "+node+" -o host.kubeconfig")
 	d.start(ctx, "muster run --kubeconfig host.kubeconfig --config muster.yaml --attributes rack:r12 --listen "+address)
-	if d.agent != nil {
-		defer d.agent.Stop(syscall.SIGTERM)
-	}
-	d.await(ctx, "+ condition  DiskHealthy")
+	d.await(ctx, "+ condition  DevicesHealthy")
 	d.quietly(ctx, `[ -z "$(kubectl get node `+node+` -o jsonpath='{.spec.taints}')" ]`) // the controller lifts not-ready
 	d.shell(ctx, "muster nodes -o wide")
 
@@ -78,15 +75,7 @@ func run(ctx context.Context) error {
 	d.shell(ctx, `{ cat muster.yaml; echo 'rules: [{when: "cpu-count < 4000", taints: ["example.com/old:NoExecute"]}]'; } >next.yaml`)
 	d.shell(ctx, "muster plan --all --config next.yaml || [ $? = 2 ]")
 
-	d.say("An admin adds a taint. Then the disk check fails, and the Node taints itself.")
-	d.shell(ctx, "kubectl taint node "+node+" maintenance:NoSchedule")
-	d.shell(ctx, "rm disk-ok")
-	d.await(ctx, "~ condition  DiskHealthy  True → False")
-	d.quietly(ctx, "muster why "+node+" | grep Slot")
-	d.shell(ctx, "muster nodes")
-
-	d.say("Whoever is on call asks why.")
-	d.shell(ctx, "muster why "+node)
+	d.loseAGPU(ctx)
 
 	if d.err == nil && os.Getenv("KEEP") == "1" {
 		d.say("Everything stays up until Ctrl-C. In another terminal:")
@@ -97,12 +86,45 @@ func run(ctx context.Context) error {
 	return d.err
 }
 
+func (d *demo) loseAGPU(ctx context.Context) {
+	root := filepath.Join(d.dir, "made-up")
+	address, err := cluster.FreeAddress()
+	d.do(errors.Join(err, hosttree.Base(root), hosttree.GPUServer(root)))
+	d.say("A server with eight GPUs joins. It is made up: its /sys is ordinary files under made-up/.")
+	d.shell(ctx, "muster enroll gpu-07 -o gpu.kubeconfig")
+	d.start(ctx, "muster run --kubeconfig gpu.kubeconfig --config muster.yaml --hostname-override gpu-07 --host-root made-up --listen "+address)
+	d.await(ctx, "+ condition  DevicesHealthy")
+	d.quietly(ctx, `kubectl get node gpu-07 -o json | grep best | grep -v learning`)
+
+	d.say("The demo deletes one GPU's files. The Node taints itself, and whoever is on call asks why.")
+	d.do(hosttree.Unplug(root, hosttree.GPUAddress(2)))
+	d.await(ctx, "+ taint  example.com/hardware")
+	d.quietly(ctx, "muster why gpu-07 | grep Slot")
+	d.shell(ctx, "muster nodes")
+	d.shell(ctx, "muster why gpu-07")
+
+	d.say("They take it out for repair. The demo puts the files back, and the Node returns once its checks pass.")
+	d.shell(ctx, `muster out gpu-07 --reason "replace the GPU"`)
+	d.do(hosttree.GPUServer(root))
+	d.await(ctx, "~ condition  DevicesHealthy  False → True")
+	d.shell(ctx, "muster return gpu-07 --wait")
+	d.shell(ctx, "muster history")
+}
+
 // A demo's steps do nothing once one has failed.
 type demo struct {
-	dir   string
-	agent *cluster.Process
-	shown int // bytes of the agent's log
-	err   error
+	dir    string
+	agents []*cluster.Process
+	shown  int // bytes of the last agent's log
+	err    error
+}
+
+func (d *demo) do(err error) { d.err = errors.Join(d.err, err) }
+
+func (d *demo) stopAgents() {
+	for _, agent := range d.agents {
+		agent.Stop(syscall.SIGTERM)
+	}
 }
 
 func (d *demo) say(text string) {
@@ -138,18 +160,21 @@ func (d *demo) start(ctx context.Context, line string) {
 		fmt.Println("$", line, "&")
 		cmd := cluster.Command(ctx, "sh", "-c", "exec "+line)
 		cmd.Dir = d.dir
-		d.agent, d.err = cluster.Spawn(cmd, filepath.Join(d.dir, "muster.log"))
+		var agent *cluster.Process
+		if agent, d.err = cluster.Spawn(cmd, filepath.Join(d.dir, fmt.Sprintf("muster-%d.log", len(d.agents)))); d.err == nil {
+			d.agents, d.shown = append(d.agents, agent), 0
+		}
 	}
 }
 
-// await waits for the agent to log text, and shows the changes that it has logged.
+// await waits for the last agent to log text, and shows the changes that it has logged.
 func (d *demo) await(ctx context.Context, text string) {
 	if d.err != nil {
 		return
 	}
 	var fresh string
 	d.err = cluster.Poll(ctx, time.Minute, func() error {
-		if fresh = d.agent.Log()[d.shown:]; !strings.Contains(fresh, text) {
+		if fresh = d.agents[len(d.agents)-1].Log()[d.shown:]; !strings.Contains(fresh, text) {
 			return fmt.Errorf("the agent has not logged %q:\n%s", text, fresh)
 		}
 		return nil

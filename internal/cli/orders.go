@@ -106,7 +106,7 @@ func newClear() *cobra.Command {
 		Use:   "clear NODE... --check NAME",
 		Short: "End a check's fault",
 		Long: `End a check's fault. The same log lines never raise it again. A check whose cause
-is still there goes on failing.`,
+is still there goes on failing, except that devices and maxRise start afresh.`,
 		Example: `  muster clear gpu-07 --check gpu-xid --reason "card replaced"`,
 	}
 	f := bindOrder(cmd)

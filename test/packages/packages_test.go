@@ -49,8 +49,10 @@ const installed = `etc/muster/config.yaml 644 root
 usr/bin/muster 755 root
 usr/lib/systemd/system/muster.service 644 root
 usr/lib/sysusers.d/muster.conf 644 root
+usr/share/muster/checks/hardware.yaml 644 root
 usr/share/muster/checks/kernel.yaml 644 root
 usr/share/muster/checks/nvidia.yaml 644 root
+usr/share/muster/checks/nvme.yaml 644 root
 usr/share/muster/checks/runtime.yaml 644 root
 usr/share/muster/host-access.conf 644 root
 usr/share/muster/kubelet-wait-for-gates.conf 644 root

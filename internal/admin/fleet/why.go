@@ -223,6 +223,8 @@ func (x explainer) howCheckEnds(s health.Status) string {
 		return "when the check passes, or " + clearing
 	case s.Flapping:
 		return "when the check has stopped flapping, and passes"
+	case s.HasPast:
+		return "when the check passes, or " + clearing + ", which accepts the machine as it is"
 	}
 	return "when the check passes"
 }

@@ -44,6 +44,8 @@ type Status struct {
 	Repeats int  `json:"repeats,omitempty"`
 	// LastChance is set if its fault will be held when it ends.
 	LastChance bool `json:"lastChance,omitempty"`
+	// HasPast is set if its probe compares the machine with its past, which a clear resets.
+	HasPast bool `json:"hasPast,omitempty"`
 	// OnReturn is set if it runs only for a return.
 	OnReturn bool `json:"onReturn,omitempty"`
 	// Trial is set while the check's edit waits, so that State drives no key.
@@ -78,6 +80,7 @@ func (v *verdict) status() Status {
 		return s
 	}
 	s.Message, s.Since, s.Flapping, s.Silence = v.message, stored(v.since), v.Result.Flapping, v.silence
+	s.HasPast = probe.HasPast(v.Probe)
 	s.Gate, s.Slot, s.Waiting = gateOf(v.note), v.slot, v.note.Waiting
 	if v.Gate != "" && s.Gate == "" {
 		s.Gate = plan.GateClosed // whether it applies is not known, and it has never opened

@@ -8,8 +8,9 @@ import (
 )
 
 const (
-	// softMemoryLimit makes the collector work harder before the pod's limit of 128 MiB is met.
-	softMemoryLimit = 96 << 20
+	// softMemoryLimit makes the collector work harder in time to keep the process,
+	// with its code, under 100 MiB. The pod's limit is 128.
+	softMemoryLimit = 72 << 20
 	// startedAfter allows for the first report, whose compressor takes a megabyte.
 	startedAfter = 5 * time.Second
 )

@@ -71,6 +71,7 @@ func BenchmarkLargestInputs(b *testing.B) {
 			"root/proc/modules": repeat(500, "", "module_# 16384 0 - Live 0x0\n"),
 		}},
 		"feature files of short keys": {"featureFiles: features\n", many(4, "features", fill(64_000, "", "NAME#\n"))},
+		"a file of bare rules":        {repeat(9999, "rules:\n", "  - {hosts: [a#, b, c, d, e, f, g]}\n"), nil},
 		"1,000 feature files":         {"featureFiles: features\n", many(1000, "features", repeat(5, "", "NAME-#\n"))},
 		"a config of globs":           {fill(mebibyte, "takeOver:\n", "- k#*\n"), nil},
 		"a config of checks":          {repeat(1000, "checks:\n", "  - {name: c#, file: /, condition: Many}\n"), nil},

@@ -71,15 +71,15 @@ func FeatureNames() []string {
 // HostSourceNamed returns a host source's declaration, or nil.
 func HostSourceNamed(name string) *HostSource { return declared().byName[name] }
 
+// Pattern returns the fact's name, which may have <placeholders>.
+func (d Declaration) Pattern() string { return d.pattern }
+
+// Hidden reports whether the fact is published only when it is named in full.
+func (d Declaration) Hidden() bool { return d.globbed == never }
+
 // Gives reports whether s declares a fact, and as hidden or published as it is.
 func (s *HostSource) Gives(name string, fact Fact) bool {
 	return slices.ContainsFunc(matching(name), func(p possibleName) bool {
 		return p.source == s.Name && (fact.Hidden && p.globbed != always || !fact.Hidden && p.globbed != never)
 	})
 }
-
-// Pattern returns the fact's name, which may have <placeholders>.
-func (d Declaration) Pattern() string { return d.pattern }
-
-// Hidden reports whether the fact is published only when it is named in full.
-func (d Declaration) Hidden() bool { return d.globbed == never }

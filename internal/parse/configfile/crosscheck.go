@@ -19,11 +19,9 @@ const (
 	maxKeys   = 10_000
 )
 
-var errTooManyChecks = fmt.Errorf("that is more than the limit of %d checks", maxChecks)
-
 func (l *loader) checkCounts(lines map[string]config.Line) {
 	if checks := l.config.Checks; len(checks) > maxChecks {
-		l.failf(lines[checks[maxChecks].Name], "%w", errTooManyChecks)
+		l.failf(lines[checks[maxChecks].Name], "that is more than the limit of %d checks", maxChecks)
 	}
 	room := maxKeys
 	for _, rule := range l.config.Rules {

@@ -38,6 +38,9 @@ func (l *loader) decodeFile(path string, text []byte) *document {
 	return doc
 }
 
+// maxItems bounds these lists, over all the files.
+var maxItems = map[string]int{"checks": maxChecks, "rules": maxKeys}
+
 // A decoder fills the types of document.go from one file.
 type decoder struct {
 	yamlfile.Walker
@@ -56,9 +59,9 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, name string) {
 	case v.Kind() == reflect.Slice:
 		items := yamlfile.Items(n)
 		// A check takes kilobytes however little it says, so they are counted first.
-		if v.Type() == reflect.TypeFor[[]checkDoc]() {
-			if d.loader.checkDocs += len(items); d.loader.checkDocs > maxChecks {
-				d.Failf(items[len(items)-1].Line, "%w", errTooManyChecks)
+		if limit, limited := maxItems[name]; limited {
+			if d.loader.items[name] += len(items); d.loader.items[name] > limit {
+				d.Failf(n.Line, "that is more than the limit of %d %s", limit, name)
 				d.loader.undecoded = true
 				return
 			}

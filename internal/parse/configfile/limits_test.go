@@ -118,7 +118,8 @@ func TestAConfigThatWouldOutgrowThePodIsRefused(t *testing.T) {
 	const check = "- {name: c%d, kernelLog: x, condition: A}"
 	equal(t, nil, mustLoad(t, header+"checks:\n"+numbered(check, maxChecks), flags).Warnings)
 	for text, want := range map[string]string{
-		"checks:\n" + numbered(check, maxChecks+1):                                     "m.yaml:1003: …limit of 1000 checks",
+		"checks:\n" + numbered(check, maxChecks+1):                                     "m.yaml:3: …limit of 1000 checks",
+		"rules:\n" + numbered("- {hosts: h%d}", maxKeys+1):                             "m.yaml:3: …limit of 10000 rules",
 		"rules:\n- when: cpu-count\n  labels:\n" + numbered("    k%05d: v", maxKeys+1): "m.yaml:10005: …limit of 10000 keys",
 	} {
 		_, err := load(t, header+text, flags)

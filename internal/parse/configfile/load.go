@@ -27,7 +27,7 @@ var errConfigTooLarge = errors.New("the config, its includes and its NodeFeature
 // Load returns the Config, or every error in it. files takes the paths that the
 // flags and the config give, as they are.
 func Load(files fs.FS, flags config.Flags) (*config.Config, error) {
-	l := &loader{files: files, flags: flags, config: &config.Config{Version: facts.VersionOf(nil)}}
+	l := &loader{files: files, flags: flags, items: map[string]int{}, config: &config.Config{Version: facts.VersionOf(nil)}}
 	if flags.Config != "" {
 		if text, err := l.readPart(flags.Config); err != nil {
 			l.fail(err)
@@ -62,10 +62,10 @@ type loader struct {
 
 	// paths has the config file, those that it includes and those of
 	// NodeFeatureRules, which share their limits.
-	paths     []string
-	size      int
-	values    yamlfile.Budget
-	checkDocs int
+	paths  []string
+	size   int
+	values yamlfile.Budget
+	items  map[string]int
 }
 
 // A problem has no line if it is about the flags, or the config as a whole.

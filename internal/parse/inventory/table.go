@@ -51,7 +51,8 @@ func Load(files fs.FS, settings facts.InventoryFile) (*Table, error) {
 	return t, nil
 }
 
-func (t *Table) makeIndex() (index []place) {
+func (t *Table) makeIndex() []place {
+	index := make([]place, 0, countLineBreaks(t.text))
 	for r := range t.from(t.body).all() {
 		for _, host := range t.header.hostsOf(r) {
 			index = append(index, place{t.hash(host), int32(r.offset), int32(r.line)})

@@ -3,6 +3,7 @@ package configfile
 import (
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -46,7 +47,7 @@ func FuzzFile(f *testing.F) {
 		if strings.Contains(text, "npdPlugins") || strings.Contains(text, "include") || strings.Contains(text, "nfdRules") {
 			return
 		}
-		l := &loader{flags: config.Flags{Config: "m.yaml", AttributePrefix: config.DefaultAttributePrefix}, config: &config.Config{}}
+		l := &loader{files: fstest.MapFS{}, items: map[string]int{}, flags: config.Flags{Config: "m.yaml", AttributePrefix: config.DefaultAttributePrefix}, config: &config.Config{}}
 		l.loadFile("m.yaml", []byte(text))
 		if _, err := l.finish(); err == nil {
 			assertSound(t, l.config)

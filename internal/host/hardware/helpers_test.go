@@ -1,38 +1,14 @@
 package hardware
 
 import (
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/fstest"
 
 	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/test/hosttree"
 )
-
-// A tree maps paths to content. A path that ends in "/" is a directory, and
-// the content "-> target" makes a link.
-type tree map[string]string
-
-func (files tree) write(t *testing.T) (root string) {
-	t.Helper()
-	root = t.TempDir()
-	all := fstest.MapFS{}
-	for path, text := range files {
-		file := &fstest.MapFile{Data: []byte(text)}
-		if target, ok := strings.CutPrefix(text, "-> "); ok {
-			file = &fstest.MapFile{Data: []byte(strings.TrimSpace(target)), Mode: fs.ModeSymlink}
-		} else if strings.HasSuffix(path, "/") {
-			file = &fstest.MapFile{Mode: fs.ModeDir}
-		}
-		all[strings.TrimSuffix(path, "/")] = file
-	}
-	if err := os.CopyFS(root, all); err != nil {
-		t.Fatal(err)
-	}
-	return root
-}
 
 // machine returns a fixture. They are kept as txtar archives because names in
 // sysfs have colons, which a Go module cannot hold.
@@ -57,3 +33,7 @@ func valuesOf(facts map[string]facts.Fact) map[string]string {
 	}
 	return values
 }
+
+type tree hosttree.Files
+
+func (files tree) write(t *testing.T) (root string) { return hosttree.Files(files).Write(t) }

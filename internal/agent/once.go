@@ -16,7 +16,6 @@ import (
 	"github.com/muster/muster/internal/agent/sources"
 	"github.com/muster/muster/internal/decide/rollout"
 	"github.com/muster/muster/internal/decide/rules"
-	"github.com/muster/muster/internal/model/turns"
 	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/pkg/plan"
 	"github.com/muster/muster/pkg/reconcile"
@@ -55,10 +54,10 @@ func (a *Agent) Once(ctx context.Context) error {
 		pass, slotErr = a.settle(ctx, writer)
 	}
 	if pass.Err != nil {
-		return a.credential.Explain(pass.Err)
+		return errors.Join(a.credential.Explain(pass.Err), a.board.Leave(ctx))
 	}
 
-	errs := []error{a.snapshot.Load().Invalid(), slotErr, pass.Refused(), a.leaveQueue(ctx)}
+	errs := []error{a.snapshot.Load().Invalid(), slotErr, pass.Refused(), a.board.Leave(ctx)}
 	if a.credential != nil && !a.opts.DryRun {
 		errs = append(errs, a.credential.Renew(ctx, a.client))
 	}
@@ -94,17 +93,6 @@ func (a *Agent) settle(ctx context.Context, writer *reconcile.Reconciler) (pass 
 		slotErr = nil // it needs no slot, and a kubelet's credentials may not look for old ones
 	}
 	return pass, slotErr
-}
-
-// leaveQueue frees what was taken for a turn that did not start.
-func (a *Agent) leaveQueue(ctx context.Context) error {
-	want := a.outcome.Load().decision.Turns
-	queued := func(c turns.Claim) bool { return c.Raced && c.Role != turns.Stop }
-	if a.opts.DryRun || a.board.View().Refused || !slices.ContainsFunc(want.Hold, queued) {
-		return nil
-	}
-	a.board.Want(turns.Want{Node: want.Node, Hold: slices.DeleteFunc(slices.Clone(want.Hold), queued)})
-	return a.board.Sync(ctx)
 }
 
 // Plan runs each probe once and returns what a pass would do, and the Node that

@@ -93,8 +93,8 @@ func settle(r *rig.Rig, hosts []*host) {
 	}
 	r.Eventually(func() error {
 		slots, err := budget.List(r.T.Context(), r.Client.CoordinationV1().Leases(budget.DefaultNamespace), "")
-		// The last release takes a slot even of a budget that allows every Node.
-		slots = slices.DeleteFunc(slots, func(s budget.Slot) bool { return mixed(s.Node) && s.Budget == "sick" })
+		// A canary's word stays. The last release takes a slot even of a budget that allows every Node.
+		slots = slices.DeleteFunc(slots, func(s budget.Slot) bool { return s.Budget == "" || mixed(s.Node) && s.Budget == "sick" })
 		if err != nil || len(slots) > 0 {
 			return errors.Join(err, fmt.Errorf("slots leaked: %v", slots))
 		}

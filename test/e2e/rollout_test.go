@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -167,19 +168,31 @@ func TestOnlyAPersonApprovesAnEvictionThatNothingCaps(t *testing.T) {
 }
 
 func TestACanaryThatDiesHaltsTheEditUntilAPersonGoesOn(t *testing.T) {
-	const soak = "rollout: {maxNodes: 1, soak: 3s}\n"
-	f := newPacedFleet(rig.Shared(t), "silent", soak+"labels: {a: 1}", 2).start()
-	canary, other := f.machines[0], f.machines[1]
-	spared := other.Always("label a=1")
-	canary.Configure(soak + "labels: {a: 2}")
-	canary.Await("label a=2")
-	f.agents[0].Process.Stop(os.Kill)
-	other.Configure(soak + "labels: {a: 2}")
-	f.agents[1].AwaitMetric(1, "muster_rollout_waits_for", `reason="halted"`)
-	f.rollout("status").Expect(2, "the agent of silent-0 has been silent")
-	spared()
-	f.rollout("resume").Expect(0, "Resumed")
-	other.Await("label a=2")
+
+	for name, command := range map[string][]string{"resumed": {"rollout", "resume"}, "taken-out": {"out", "taken-out-0", "--reason", "dead"}} {
+		t.Run(name, func(t *testing.T) {
+			f := newPacedFleet(rig.Shared(t), name, quickSoak+"labels: {a: 1}", 2)
+			canary, other := f.machines[0], f.machines[1]
+			// Once it has the edit it reaches no Lease, so it cannot pass however slow this test is.
+			canary.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+				if r.Method != http.MethodGet && strings.Contains(r.URL.Path, "/leases") && canary.Get().Labels["a"] == "2" {
+					panic(http.ErrAbortHandler)
+				}
+				next.ServeHTTP(w, r)
+			})
+			f.start()
+			spared := other.Always("label a=1")
+			canary.Configure(quickSoak + "labels: {a: 2}")
+			canary.Await("label a=2")
+			f.agents[0].Process.Stop(os.Kill)
+			other.Configure(quickSoak + "labels: {a: 2}")
+			f.agents[1].AwaitMetric(1, "muster_rollout_waits_for", `reason="halted"`)
+			f.rollout("status").Expect(2, "the agent of "+canary.Name+" has been silent")
+			spared()
+			f.Muster(append(command, "-n", name)...).Expect(0)
+			other.Await("label a=2")
+		})
+	}
 }
 
 func TestASingleRunTakesATurnOnlyIfOneIsFreeAndLeavesNoSlot(t *testing.T) {

@@ -86,7 +86,7 @@ func (in Install) Resume(ctx context.Context) (Resumed, error) {
 		return resumed, err
 	}
 	return resumed, budget.FreeClaims(ctx, in.leases(), func(c turns.Claim) bool {
-		return slices.ContainsFunc(standing, func(h turns.Halt) bool { return h.Lease == c.Name && h.Node == c.Node })
+		return slices.ContainsFunc(standing, func(h turns.Halt) bool { return h.Edit == c.Edit && h.Node == c.Node })
 	})
 }
 

@@ -135,7 +135,7 @@ func (w Writer) free(ctx context.Context, r *Result, slots []budget.Slot, c Clea
 				return err
 			}
 		}
-		if c.Keep {
+		if c.Keep && !slot.Rollout {
 			r.Warnings = append(r.Warnings, "its taints stay, and no longer count against budget "+slot.Budget)
 		}
 		if r.Slots = append(r.Slots, slot.Name); r.Outcome == Unchanged {

@@ -79,7 +79,9 @@ func TakeSnapshot(ctx context.Context, client *kube.Client, namespace string, pi
 			host.Slots = []Slot{}
 		}
 		for _, slot := range slots[node.Name] {
-			host.Slots = append(host.Slots, Slot{slot.Name, slot.Budget, slot.Group})
+			if slot.Budget != "" {
+				host.Slots = append(host.Slots, Slot{slot.Name, slot.Budget, slot.Group})
+			}
 		}
 		return host
 	}

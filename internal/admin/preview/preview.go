@@ -110,7 +110,9 @@ func (e *effect) inDoubt(c plan.Change, w rules.World) plan.Change {
 	_, there := c.Value(w.Node)
 	e.doubtful = e.doubtful || there || c.Kind == plan.Taint || c.Kind == plan.Label && rules.KubernetesActsOn(c.Name)
 	if health.Evicts(c.Key) && !there {
-		uncapped := func(entry config.Entry) bool { return entry.Key == c.Key && entry.Budget == nil }
+		uncapped := func(entry config.Entry) bool {
+			return entry.Key == c.Key && (entry.Budget == nil || entry.Budget.Unlimited())
+		}
 		e.forecast.Evicts = e.forecast.Evicts || slices.ContainsFunc(w.Config.Rules, func(r config.Rule) bool { return slices.ContainsFunc(r.Entries, uncapped) })
 	}
 	return c

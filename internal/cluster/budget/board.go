@@ -117,6 +117,17 @@ func (b *Board) Sync(ctx context.Context) error {
 	return b.sync(ctx, false)
 }
 
+// Leave frees what was taken for a turn that has not begun. It is for a caller of Sync that is about to exit.
+func (b *Board) Leave(ctx context.Context) error {
+	want := b.latestWant()
+	queued := func(c turns.Claim) bool { return c.Raced && c.Role != turns.Stop }
+	if b.View().Refused || !slices.ContainsFunc(want.Hold, queued) {
+		return nil
+	}
+	b.Want(turns.Want{Node: want.Node, Hold: slices.DeleteFunc(slices.Clone(want.Hold), queued)})
+	return b.Sync(context.WithoutCancel(ctx))
+}
+
 func (b *Board) latestWant() turns.Want {
 	b.mu.Lock()
 	defer b.mu.Unlock()

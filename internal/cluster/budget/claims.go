@@ -47,8 +47,10 @@ func claimOf(lease *coordinationv1.Lease) turns.Claim {
 		c = turns.Claim{}
 	}
 	c.Name, c.Node = lease.Name, ptr.Deref(lease.Spec.HolderIdentity, "")
-	if lease.Spec.AcquireTime != nil {
-		c.Since = lease.Spec.AcquireTime.Time
+	// The server's clock stands in for a holder's that is behind.
+	c.Since = lease.CreationTimestamp.Time
+	if at := lease.Spec.AcquireTime; at != nil && at.After(c.Since) {
+		c.Since = at.Time
 	}
 	return c
 }

@@ -107,9 +107,9 @@ func slotOf(lease *coordinationv1.Lease) Slot {
 	return slot
 }
 
-// List returns a Node's slots, or every Node's if node is empty.
+// List returns a Node's slots and its other Leases in a rollout, or every Node's if node is empty.
 func List(ctx context.Context, leases Leases, node string) ([]Slot, error) {
-	opts := metav1.ListOptions{LabelSelector: budgetLabel, Limit: 500}
+	opts := metav1.ListOptions{LabelSelector: holderLabel, Limit: 500}
 	if node != "" {
 		// With a limit the server would walk etcd, past every other Node's Leases.
 		opts = metav1.ListOptions{LabelSelector: holderLabel + "=" + plan.LabelSafe(node)}

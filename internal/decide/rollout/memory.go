@@ -14,8 +14,9 @@ type Memory struct {
 	Landed Revision `json:"landed,omitzero"`
 	// Past has the edits that had landed before, oldest first.
 	Past []Past `json:"past,omitempty"`
-	// Unsure has the keys that were held when an edit landed, and that it may yet turn out to harm.
-	Unsure []string `json:"unsure,omitempty"`
+	// Unsure has the keys that were held when the edit UnsureOf landed, and that it may yet turn out to harm.
+	Unsure   []string `json:"unsure,omitempty"`
+	UnsureOf string   `json:"unsureOf,omitempty"`
 	// Outgoing are the budgets whose slots other Nodes may still be counted in.
 	Outgoing Outgoing `json:"outgoing,omitzero"`
 
@@ -42,8 +43,9 @@ type Memory struct {
 type Past struct {
 	ID   string    `json:"id"`
 	Left time.Time `json:"left"`
-	// Paced is set if the edit that replaced it took a turn.
-	Paced bool `json:"paced,omitempty"`
+	// By is the edit that replaced it, and Paced is set if that took a turn.
+	By    string `json:"by,omitempty"`
+	Paced bool   `json:"paced,omitempty"`
 }
 
 // Outgoing has, by the name of a budget, the one that it replaced.
@@ -78,8 +80,10 @@ type Turn struct {
 	// Ignored were so before the edit, or have been waived. Causes halt it.
 	Ignored []turns.Cause `json:"ignored,omitempty"`
 	Causes  []turns.Cause `json:"causes,omitempty"`
-	// Unproven is set if the Node was not Ready before, so that its soak shows nothing.
+	// Unproven is set if its soak shows nothing, as when the Node was not Ready before.
 	Unproven bool `json:"unproven,omitempty"`
+	// Overtime is when the soak would have ended, had its checks all decided.
+	Overtime time.Time `json:"overtime,omitzero"`
 	// Soaked is set once the Node has been judged at the end of the soak.
 	Soaked bool `json:"soaked,omitempty"`
 }

@@ -24,7 +24,13 @@ type Revision struct {
 	Checks map[string]string `json:"checks,omitempty"`
 	// Caps has the budget of each taint, by its check's name or by a name with a colon
 	// in it. What is stored leaves out those that cap nothing.
-	Caps map[string]config.Budget `json:"caps,omitempty"`
+	Caps map[string]Cap `json:"caps,omitempty"`
+}
+
+// A Cap is the budget of one taint.
+type Cap struct {
+	config.Budget
+	Taint string `json:"taint"`
 }
 
 // Hash returns a short id for some texts.
@@ -46,8 +52,22 @@ func (r Revision) filledFrom(landed Revision) Revision {
 
 func (r Revision) forStoring() Revision {
 	r.Caps = maps.Clone(r.Caps)
-	maps.DeleteFunc(r.Caps, func(_ string, b config.Budget) bool { return b.Unlimited() })
+	maps.DeleteFunc(r.Caps, func(_ string, c Cap) bool { return c.Unlimited() })
 	return r
+}
+
+// capBefore returns the budget that r had in place of one of next's. A taint
+// keeps its cap when the check or rule that sets it is renamed or replaced.
+func (r Revision) capBefore(owner string, next Revision) (b config.Budget, ok bool) {
+	if old, ok := r.Caps[owner]; ok {
+		return old.Budget, true
+	}
+	for former, old := range r.Caps {
+		if _, stays := next.Caps[former]; !stays && old.Taint == next.Caps[owner].Taint && old.Name > b.Name {
+			b, ok = old.Budget, true
+		}
+	}
+	return b, ok
 }
 
 // loosenedBy says which of r's limits next would loosen, or returns "".
@@ -62,7 +82,7 @@ func (r Revision) loosenedBy(next Revision) string {
 	}
 	var loosened string
 	for owner, b := range next.Caps {
-		if old, ok := r.Caps[owner]; ok && loosens(old, b) {
+		if old, ok := r.capBefore(owner, next); ok && loosens(old, b.Budget) {
 			loosened = max(loosened, "budget "+old.Name) // any will do, if it is always the same one
 		}
 	}
@@ -93,9 +113,9 @@ func hasOtherSlots(old, next config.Budget) bool {
 func (r Revision) replacedBudgets(next Revision, differs func(old, next config.Budget) bool) map[string]config.Budget {
 	replaced := map[string]config.Budget{}
 	for owner, b := range next.Caps {
-		old, ok := r.Caps[owner]
+		old, ok := r.capBefore(owner, next)
 		// Where several are merged into one, take always the same of them.
-		if ok && differs(old, b) && b.Name != "" && old.Name > replaced[b.Name].Name {
+		if ok && differs(old, b.Budget) && b.Name != "" && old.Name > replaced[b.Name].Name {
 			replaced[b.Name] = old
 		}
 	}

@@ -85,6 +85,8 @@ type Pacer struct {
 	Next time.Time
 
 	in Input
+	// edit is the id of what is being considered.
+	edit string
 	// wants is the digest of what the rules ask for now.
 	wants string
 }
@@ -121,9 +123,13 @@ func (p *Pacer) hostEdited() bool {
 	return landed.Fleet != "" && p.in.Offered.host() != landed.host()
 }
 
-func (p *Pacer) edit() string {
-	if p.fleetEdited() {
+// idOf returns the id under which an effect takes its turn.
+func (p *Pacer) idOf(effect Effect) string {
+	switch {
+	case p.fleetEdited():
 		return p.in.Offered.Fleet
+	case !p.hostEdited() && !effect.Evicts && p.Memory.UnsureOf != "":
+		return p.Memory.UnsureOf
 	}
 	return turns.HostEdit
 }
@@ -168,6 +174,7 @@ func (p *Pacer) Trial() map[string]bool {
 // still be one that needs a turn, such as an eviction that a changed fact brings.
 // held has the keys about which nothing can be said.
 func (p *Pacer) Consider(effect Effect, held []plan.Key) (lands bool) {
+	p.edit = p.idOf(effect)
 	loosened, back := p.in.Memory.Landed.loosenedBy(p.in.Offered), p.goesBack()
 	var first Reason // what it would wait for, if the rollout had nothing else to do
 	switch harmful := effect.Harmful || loosened != ""; {
@@ -189,13 +196,15 @@ func (p *Pacer) Consider(effect Effect, held []plan.Key) (lands bool) {
 	}
 
 	p.startWait(effect)
-	p.Status = Status{Edit: p.edit(), Waiting: effect.Changes, Loosens: loosened}
+	p.Status = Status{Edit: p.edit, Waiting: effect.Changes, Loosens: loosened}
 	p.watch(turns.OrdersName)
 	p.takeApproval()
 	switch wait := p.Memory.Wait; {
 	case p.in.Paused:
 		p.waitFor(Resume, "its agent is paused, so it takes no turn; `muster resume %s` ends that", p.in.Node.Name)
-	case wait.Now, wait.Approved && back:
+	case wait.Approved && back:
+		lands = true
+	case wait.Now && !p.overruled():
 		lands = true
 	case len(effect.Undecided) > 0:
 		p.waitFor(Trial, "checks on trial have yet to decide: %s", strings.Join(effect.Undecided, ", "))
@@ -204,8 +213,7 @@ func (p *Pacer) Consider(effect Effect, held []plan.Key) (lands bool) {
 	case first == Approval && !wait.Approved:
 		p.waitForApproval(effect)
 	case len(p.limits()) == 0:
-		lands = !p.in.View.At.IsZero() && p.in.View.Orders.Pause == nil
-		p.waitForResume()
+		lands = !p.in.View.At.IsZero() && !p.stopped(p.edit)
 	default:
 		lands = p.takeTurn(effect)
 	}
@@ -226,7 +234,7 @@ func (p *Pacer) startWait(effect Effect) {
 	}
 	if of := Hash(parts...); of != p.Memory.Wait.Of {
 		id := Hash(string(p.in.Node.UID), of, p.in.Now.String())
-		p.Memory.Wait = Wait{ID: id, Of: of, Edit: p.edit(), Mixed: p.fleetEdited() && p.hostEdited(), Install: p.in.Install}
+		p.Memory.Wait = Wait{ID: id, Of: of, Edit: p.edit, Mixed: p.fleetEdited() && p.hostEdited(), Install: p.in.Install}
 	}
 }
 
@@ -243,26 +251,16 @@ func (p *Pacer) takeApproval() {
 	}
 }
 
-// goesBack reports whether all that the edit changes had landed before, and
-// either within the hour or before an edit that is now halted.
-func (p *Pacer) goesBack() bool {
-	landed := p.in.Memory.Landed
-	isRecent := func(id, edit string) bool {
-		i := p.pastIndex(id)
-		if i < 0 {
-			return false
-		}
-		halted := p.Memory.Turn.Edit == edit && len(p.Memory.Turn.Causes) > 0 ||
-			slices.ContainsFunc(p.in.View.Halts(p.in.Now), func(h turns.Halt) bool { return h.Edit == edit })
-		return halted || p.in.Now.Sub(p.Memory.Past[i].Left).Abs() < skew
+// overruled reports whether a person may have thought again since the approval, and paused or reverted.
+func (p *Pacer) overruled() bool {
+	view, approved := p.in.View, p.Memory.Spent
+	if view.At.IsZero() {
+		return !view.Refused
 	}
-	return p.Edited() &&
-		(!p.fleetEdited() || isRecent(p.in.Offered.Fleet, landed.Fleet)) &&
-		(!p.hostEdited() || isRecent(p.in.Offered.host(), turns.HostEdit))
-}
-
-func (p *Pacer) pastIndex(id string) int {
-	return slices.IndexFunc(p.in.Memory.Past, func(past Past) bool { return past.ID == id })
+	takenBack := func(h turns.Halt) bool {
+		return h.Edit == p.edit && h.Cause == turns.TakenBack && view.Claims[h.Lease].Since.After(approved)
+	}
+	return view.Orders.Pause != nil && !view.Orders.Pause.At.Before(approved) || slices.ContainsFunc(view.Halts(p.in.Now), takenBack)
 }
 
 // land makes the offered revision the one that has landed.
@@ -276,52 +274,17 @@ func (p *Pacer) land(held []plan.Key, back, paced bool) {
 		m.Unsure = nil
 	case p.Edited():
 		p.remember(paced)
-		m.Unsure = keyNames(held)
+		m.Unsure, m.UnsureOf = keyNames(held), p.edit
 	default:
 		m.Unsure = slices.DeleteFunc(keyNames(held), func(name string) bool { return !slices.Contains(p.in.Memory.Unsure, name) })
+	}
+	if len(m.Unsure) == 0 {
+		m.UnsureOf = ""
 	}
 	if replaced := landed.replacedBudgets(p.in.Offered, hasOtherSlots); len(replaced) > 0 {
 		m.Outgoing = Outgoing{Budgets: replaced, Until: p.in.Now.Add(skew)}
 	}
 	m.Landed, m.Wants, m.Pending, m.Wait = p.in.Offered.forStoring(), p.wants, nil, Wait{}
-}
-
-// remember notes what the edit replaces, so that the Node can go back to it.
-func (p *Pacer) remember(paced bool) {
-	landed := p.in.Memory.Landed
-	past := slices.Clone(p.Memory.Past)
-	add := func(id string) {
-		past = slices.DeleteFunc(past, func(old Past) bool { return old.ID == id })
-		past = append(past, Past{ID: id, Left: p.in.Now, Paced: paced})
-	}
-	if p.fleetEdited() && landed.Fleet != "" {
-		add(landed.Fleet)
-	}
-	if p.hostEdited() {
-		add(landed.host())
-	}
-	p.Memory.Past = past[max(0, len(past)-maxPast):]
-}
-
-// takeBack forgets the edits that are undone, so that bringing one back is an edit like any other.
-func (p *Pacer) takeBack() {
-	m, first := &p.Memory, len(p.Memory.Past)
-	for _, id := range []string{p.in.Offered.Fleet, p.in.Offered.host()} {
-		if i := p.pastIndex(id); i >= 0 {
-			first = min(first, i)
-		}
-	}
-	undone := turns.HostEdit
-	if p.fleetEdited() {
-		undone = p.in.Memory.Landed.Fleet
-	}
-	if slices.ContainsFunc(m.Past[first:], func(past Past) bool { return past.Paced }) {
-		m.TakenBack = Past{ID: undone, Left: p.in.Now}
-	}
-	if m.Turn.Edit != "" && (m.Turn.Edit == turns.HostEdit && p.hostEdited() || m.Turn.Edit != turns.HostEdit && p.fleetEdited()) {
-		m.TakenBack, m.Turn = Past{ID: m.Turn.Edit, Left: p.in.Now}, Turn{}
-	}
-	m.Past = m.Past[:first]
 }
 
 // Earlier returns, by the name of a budget, the one that must allow a taint as well.

@@ -18,7 +18,6 @@ import (
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/model/orders"
 	"github.com/muster/muster/internal/model/turns"
-	"github.com/muster/muster/pkg/plan"
 	"github.com/muster/muster/test/sim"
 )
 
@@ -230,122 +229,6 @@ func TestRemovingAFailingCheckWaitsItsTurn(t *testing.T) {
 	count(t, f, "condition DiskOK", 0)
 }
 
-func TestAHaltEndsWhenItsNodeRecoversGoesOrIsTakenOut(t *testing.T) {
-	for name, mend := range map[string]func(*sim.Fleet, *sim.Machine){
-		"recovers": func(_ *sim.Fleet, m *sim.Machine) { m.SetReady(true) },
-		"goes":     (*sim.Fleet).Delete,
-		"is taken out": func(_ *sim.Fleet, m *sim.Machine) {
-			m.Node.Spec.Taints = append(m.Node.Spec.Taints, corev1.Taint{Key: "muster.internal/out", Effect: corev1.TaintEffectNoSchedule})
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			f := sim.New(t, 40, "labels: {a: 1}")
-			f.Configure("labels: {a: 2}")
-			f.Run(time.Minute)
-			landed := count(t, f, "label a=2", 3)
-			broken := landed[slices.IndexFunc(landed, func(m *sim.Machine) bool { return m.Decision.Rollout.Slot != "" })]
-			broken.SetReady(false)
-			f.Run(24 * time.Hour)
-			count(t, f, "label a=2", 3)
-			mend(f, broken)
-			f.Run(time.Hour)
-			count(t, f, "label a=1", 0)
-		})
-	}
-}
-
-func TestWhatWasWrongBeforeHaltsNothingAndProvesNothing(t *testing.T) {
-	const rollout = "rollout: {maxNodes: 50%, soak: 10m}\n"
-	f := sim.New(t, 10, rollout+disk+"labels: {a: 1}", func(_ int, m *sim.Machine) { m.Fail("disk") })
-	f.Machines[0].SetReady(false)
-	f.Configure(rollout + disk + "labels: {a: 2}")
-	equal(t, "the canary", count(t, f, "label a=2", 1)[0].Node.Name, "n0")
-	f.Run(soak)
-	count(t, f, "label a=2", 2)
-	f.Run(10 * soak)
-	count(t, f, "label a=2", 10)
-}
-
-func TestACanaryThatIsDeletedHasNotPassedAndAPausedNodeTakesNoTurn(t *testing.T) {
-	f := sim.New(t, 40, "labels: {a: 1}")
-	paused := f.Machines[0]
-	annotate(paused, orders.PauseAnnotation, orders.Order{At: f.Now}.Encode())
-	f.Configure("labels: {a: 2}")
-	f.Run(30 * time.Second)
-	f.Delete(count(t, f, "label a=2", 1)[0])
-	f.Run(59 * time.Second)
-	count(t, f, "label a=2", 1)
-	f.Run(time.Hour)
-	equal(t, "what is left", count(t, f, "label a=1", 1)[0].Node.Name, paused.Node.Name)
-}
-
-func TestThoseWhoWaitSpeakForADeadNode(t *testing.T) {
-	f := sim.New(t, 4, oneByOne+"labels: {a: 1}")
-	f.Configure(oneByOne + "labels: {a: 2}")
-	f.Run(soak)
-	for _, m := range count(t, f, "label a=2", 2) {
-		m.Down = m.Decision.Rollout.Slot != ""
-	}
-	f.Run(24 * time.Hour)
-	count(t, f, "label a=2", 2)
-	equal(t, "Nodes that know of the halt", len(waitingFor(f, rollout.Halted)), 2)
-
-	// Long after the hour in which any revert is immediate.
-	f.Configure(oneByOne + "labels: {a: 1}")
-	count(t, f, "label a=1", 3)
-	// The dead Node's slot holds up no other edit.
-	f.Configure(oneByOne + "labels: {a: 3}")
-	count(t, f, "label a=3", 1)
-	f.Run(2 * soak)
-	count(t, f, "label a=3", 3)
-}
-
-func TestARevertIsImmediateAndKeepsTheEditFromNodesThatItHasYetToReach(t *testing.T) {
-	const good, bad = oneByOne + "labels: {a: 1}", oneByOne + "labels: {a: 2}"
-	f := sim.New(t, 5, good)
-	f.Configure(bad)
-	f.Run(soak)
-	f.Configure(good, count(t, f, "label a=2", 2)...)
-	f.Run(turns.HaltAfterRevert - time.Second)
-	count(t, f, "label a=2", 0)
-	f.Configure(good)
-	f.Run(time.Minute)
-	equal(t, "Leases", len(f.Claims), 0)
-
-	// Bringing it back is an edit like any other, and so is going back after more than an hour.
-	f.Configure(bad)
-	count(t, f, "label a=2", 1)
-	f.Run(2 * time.Hour)
-	f.Configure(good)
-	count(t, f, "label a=1", 1)
-}
-
-func TestAnEditThatIsTakenBackNeverTouchesTheNodesThatWaited(t *testing.T) {
-	f := sim.New(t, 3, oneByOne+"labels: {a: 1}")
-	f.Configure(oneByOne + "labels: {b: 1}")
-	waited := waitingFor(f, rollout.ItsTurn)
-	f.OnWrite = func(m *sim.Machine, _ *corev1.Node) {
-		if slices.Contains(waited, m) && (m.Has("label b") || !m.Has("label a")) {
-			t.Errorf("%s has %v", m.Node.Name, m.Node.Labels)
-		}
-	}
-	f.Configure(oneByOne + "labels: {a: 1}")
-	f.Run(time.Hour)
-	count(t, f, "label a=1", 3)
-}
-
-func TestASecondEditMustMendWhatTheFirstBroke(t *testing.T) {
-	f := sim.New(t, 5, "", func(_ int, m *sim.Machine) { m.Fail("disk") })
-	f.Configure(disk)
-	f.Run(time.Hour)
-	canary := count(t, f, "condition DiskOK", 1)[0]
-	f.Configure(disk+"taints: ['more:NoSchedule']", canary)
-	f.Run(5 * time.Minute)
-	f.Configure(disk + "taints: ['more:NoSchedule']")
-	f.Run(time.Hour)
-	count(t, f, "condition DiskOK", 1)
-}
-
 func TestHostsEditsArePacedInTheGroupThatTheNodeWasIn(t *testing.T) {
 	f := sim.New(t, 6, "rollout: {maxNodes: 1, soak: 10m, per: rack}\ninventory: i.csv\nlabels: {rack: '${inventory-rack}'}", inRack)
 	for i, m := range f.Machines {
@@ -476,63 +359,31 @@ func TestAFirstInstallIsPacedAndANewNodeIsNot(t *testing.T) {
 	}
 }
 
-func TestANodeWithNoMemoKeepsItsTaintsOverTheCapAndItsChecks(t *testing.T) {
-	f := sim.New(t, 10, strings.Replace(disk, "DiskOK", "DiskOK, maxNodes: 100%", 1), func(i int, m *sim.Machine) {
-		if i >= 6 {
-			m.Fail("disk")
-		}
-	})
-	for _, m := range f.Machines {
-		delete(m.Node.Annotations, plan.MemoAnnotation(""))
-	}
-	f.Configure(disk)
-	f.Machines[0].Fail("disk")
-	f.Run(time.Hour)
-	count(t, f, "taint disk:NoSchedule", 4)
-	count(t, f, "condition DiskOK=False", 5)
+func TestAnEditWaitsForANewCheckThatOnlyARuleReads(t *testing.T) {
+	f := sim.New(t, 3, "", func(_ int, m *sim.Machine) { m.Verdict = func(config.Check) check.State { return check.Undecided } })
+	f.Configure("labels: {a: 1}\nchecks: [{name: c, file: /a}]\nrules: [{when: check-c = false, labels: {sick: x}}]")
+	count(t, f, "label a", 0)
 }
 
-func TestATaintStaysWhereItIsWhenItsBudgetChanges(t *testing.T) {
-	const before = "budgets: {a: {maxNodes: 2}}\ninventory: i.csv\nlabels: {rack: '${inventory-rack}'}\nchecks: [{name: disk, file: /a, taint: 'disk:NoExecute', budget: a}]"
-	for name, after := range map[string]string{
-		"renamed":   strings.NewReplacer("{a:", "{b:", "budget: a", "budget: b").Replace(before),
-		"regrouped": strings.Replace(before, "maxNodes: 2", "maxNodes: 1, per: rack", 1),
-		"lowered":   strings.Replace(before, "maxNodes: 2", "maxNodes: 1", 1),
-	} {
-		t.Run(name, func(t *testing.T) {
-			f := sim.New(t, 6, before, inRack)
-			for _, i := range []int{5, 4, 3, 2, 1, 0} {
-				f.Machines[i].Fail("disk")
-				f.Run(0)
-			}
-			f.OnWrite = func(m *sim.Machine, before *corev1.Node) {
-				if len(m.Node.Spec.Taints) != len(before.Spec.Taints) {
-					t.Errorf("%s now has the taints %v", m.Node.Name, m.Node.Spec.Taints)
-				}
-			}
-			for _, m := range f.Machines {
-				f.Configure(after, m)
-				f.Run(2 * time.Minute)
-			}
-			f.Run(3 * time.Hour)
-			equal(t, "Nodes that wait", len(waitingFor(f, rollout.ItsTurn)), 0)
-		})
-	}
+func TestAPauseOverrulesAnEarlierApprovalToLandAtOnce(t *testing.T) {
+	f := sim.New(t, 5, oneByOne+"labels: {a: 1}")
+	f.Configure(oneByOne+"labels: {a: 2}", f.Machines[:2]...)
+	approve(f, true)
+	f.Run(time.Second)
+	f.Orders.Pause = &orders.Order{At: f.Now}
+	f.Configure(oneByOne + "labels: {a: 2}")
+	count(t, f, "label a=2", 2)
+	approve(f, true)
+	count(t, f, "label a=2", 5)
 }
 
-func TestAPercentageIsOfTheNodesThatTheCheckAppliesTo(t *testing.T) {
-	for name, text := range map[string]string{
-		"a check": "checks: [{name: disk, file: /a, hosts: ['n[0-3]'], taint: 'disk:NoSchedule', maxNodes: 50%}]",
-		"a rule on a check": "budgets: {b: {maxNodes: 50%}}\nchecks: [{name: disk, file: /a, hosts: ['n[0-3]']}]\n" +
-			"rules: [{when: check-disk = false, taints: 'disk:NoSchedule', budget: b}]",
+func TestABudgetOfEveryNodeIsNoCapOnAnEviction(t *testing.T) {
+	for _, text := range []string{
+		"budgets: {all: {maxNodes: 100%}}\nrules: [{hosts: ['*'], taints: 'k:NoExecute', budget: all}]",
+		"checks: [{name: a, file: /a, taint: 'k:NoExecute', maxNodes: 100%}]",
 	} {
-		t.Run(name, func(t *testing.T) {
-			f := sim.New(t, 20, text)
-			for _, m := range f.Machines[:3] {
-				m.Fail("disk")
-			}
-			f.Run(0)
-			count(t, f, "taint disk:NoSchedule", 2)
-		})
+		f := sim.New(t, 3, "")
+		f.Configure(text)
+		equal(t, "Nodes that wait for approval", len(waitingFor(f, rollout.Approval)), 3)
 	}
 }

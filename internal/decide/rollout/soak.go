@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"slices"
+	"time"
 
 	"github.com/muster/muster/internal/model/turns"
 )
@@ -10,9 +11,12 @@ import (
 type Health struct {
 	// Failing leaves out checks that are silenced.
 	Failing []string
-	// Unsettled may be failing: they are undecided, unknown or on trial.
-	Unsettled []string
+	// Undecided checks will have a verdict soon. Unknown ones cannot look, and those OnTrial are no longer the edit's.
+	Undecided, Unknown, OnTrial []string
 }
+
+// overtime is the longest that a soak goes on for checks to decide, as after a restart.
+const overtime = 5 * time.Minute
 
 // Soak judges the Node's last turn, and asks for the claims that say how it went.
 func (p *Pacer) Soak(health Health) {
@@ -50,7 +54,7 @@ func (p *Pacer) judge(health Health) {
 	for _, name := range health.Failing {
 		causes = append(causes, turns.Cause(name))
 	}
-	for _, name := range health.Unsettled {
+	for _, name := range slices.Concat(health.Undecided, health.Unknown, health.OnTrial) {
 		if slices.Contains(turn.Causes, turns.Cause(name)) {
 			causes = append(causes, turns.Cause(name))
 		}
@@ -68,7 +72,9 @@ func (p *Pacer) judge(health Health) {
 	}
 
 	// An agent that was away for the whole soak still judges it once, above.
-	turn.Soaked = turn.Soaked || p.in.Now.Sub(turn.At).Abs() >= turn.Soak
+	if !turn.Soaked && p.in.Now.Sub(turn.At).Abs() >= turn.Soak {
+		p.endSoak(health)
+	}
 	if !turn.Soaked || len(turn.Causes) > 0 {
 		return
 	}
@@ -78,20 +84,36 @@ func (p *Pacer) judge(health Health) {
 	*turn = Turn{}
 }
 
+func (p *Pacer) endSoak(health Health) {
+	turn := &p.Memory.Turn
+	matters := func(name string) bool { return !slices.Contains(turn.Ignored, turns.Cause(name)) }
+	undecided := slices.ContainsFunc(health.Undecided, matters)
+	if undecided && turn.Overtime.IsZero() {
+		turn.Overtime = p.in.Now
+	}
+	turn.Soaked = !undecided || p.in.Now.Sub(turn.Overtime).Abs() >= overtime
+	turn.Unproven = turn.Unproven || turn.Soaked && slices.ContainsFunc(health.OnTrial, p.hasLanded)
+}
+
+func (p *Pacer) hasLanded(check string) bool { return p.Memory.Landed.Checks[check] != "" }
+
 // showTurn holds the slots for the soak only, so that a halt blocks no other edit.
 func (p *Pacer) showTurn() {
 	turn := p.Memory.Turn
 	p.Status.Took, p.Status.Canary, p.Status.Halting, p.Status.Causes = turn.Edit, turn.Canary, len(turn.Causes) > 0, turn.Causes
 	if p.Status.Halting {
 		p.watch(turns.OrdersName)
-	}
-	switch {
-	case turn.Canary && p.Status.Halting:
-		p.hold(turns.Claim{Name: turns.CanaryName(turn.Edit), Role: turns.Canary, Edit: turn.Edit, Causes: turn.Causes})
-	case turn.Canary:
-		p.hold(turns.Claim{Name: turns.CanaryName(turn.Edit), Role: turns.Canary, Edit: turn.Edit, Lasts: turn.Soak})
-	case p.Status.Halting:
 		p.hold(turns.Claim{Name: turns.StopName(turn.Edit, Hash(p.in.Node.Name)), Role: turns.Stop, Edit: turn.Edit, Causes: turn.Causes})
+	}
+	if !turn.Overtime.IsZero() {
+		turn.At, turn.Soak = turn.Overtime, overtime
+	}
+	// The others watch the canary's Lease, so they hear of its halt at once.
+	switch name := turns.CanaryName(turn.Edit); {
+	case turn.Canary && p.Status.Halting:
+		p.hold(turns.Claim{Name: name, Role: turns.Canary, Edit: turn.Edit, Causes: turn.Causes})
+	case turn.Canary:
+		p.hold(turns.Claim{Name: name, Role: turns.Canary, Edit: turn.Edit, Lasts: turn.Soak, Since: turn.At})
 	}
 	if turn.Soaked {
 		return

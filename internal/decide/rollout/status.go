@@ -95,7 +95,7 @@ func (p *Pacer) waitForTurn() {
 		allowed = append(allowed, limit.Cap())
 	}
 	first := "one canary goes first, and then "
-	if p.edit() == turns.HostEdit {
+	if p.edit == turns.HostEdit {
 		first = ""
 	}
 	p.waitFor(ItsTurn, "%sturns go to %s at a time; `muster rollout approve --now` skips that, and `rollout: {maxNodes: 100%%}` ends all pacing",
@@ -110,7 +110,7 @@ func (p *Pacer) waitForResume() {
 
 func (p *Pacer) waitForApproval(effect Effect) {
 	if effect.Evicts {
-		p.waitFor(Approval, "it adds a NoExecute taint that no budget caps; give the taint a budget, or run `muster rollout approve`")
+		p.waitFor(Approval, "it adds a NoExecute taint that no budget caps; cap it, or run `muster rollout approve`")
 	} else {
 		p.waitFor(Approval, "the rollout is manual; run `muster rollout approve`")
 	}

@@ -39,7 +39,7 @@ type slot struct {
 // see from there, such as a halt on another Node, it learns from the view that is
 // read afresh once it has its claims.
 func (p *Pacer) takeTurn(effect Effect) (started bool) {
-	view, edit := p.in.View, p.edit()
+	view, edit := p.in.View, p.edit
 	p.waitForTurn()
 	turn := Turn{Edit: edit, At: p.in.Now}
 	for _, limit := range p.limits() {

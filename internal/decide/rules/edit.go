@@ -1,8 +1,6 @@
 package rules
 
 import (
-	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -18,76 +16,6 @@ import (
 	"github.com/muster/muster/internal/model/turns"
 	"github.com/muster/muster/pkg/plan"
 )
-
-// EditID returns the id of the edit that brings a config to agents of a version.
-func EditID(c *config.Config, version string) string {
-	return rollout.Hash(string(c.Version.Digest[:]), version)
-}
-
-// revision identifies what an operator has written for this Node.
-func (e *evaluation) revision() rollout.Revision {
-	flags, _ := json.Marshal(e.Config.Flags) // strings always marshal
-	r := rollout.Revision{
-		Fleet: EditID(e.Config, e.Version), Limits: e.Config.Rollout,
-		Flags: rollout.Hash(string(flags)), Inventory: hashFacts(e.Facts[facts.Inventory]), Attributes: hashFacts(e.Facts[facts.Attribute]),
-		Checks: make(map[string]string, len(e.Config.Checks)), Caps: map[string]config.Budget{},
-	}
-	for _, c := range e.Config.Checks {
-		r.Checks[c.Name] = e.hashCheck(c)
-		if c.Budget != nil {
-			r.Caps[c.Name] = *c.Budget
-		}
-	}
-	capTaint := func(name string, b *config.Budget) {
-		owner := name
-		for i := 2; hasKey(r.Caps, owner); i++ {
-			owner = fmt.Sprintf("%s#%d", name, i)
-		}
-		if r.Caps[owner] = (config.Budget{}); b != nil {
-			r.Caps[owner] = *b
-		}
-	}
-	for _, rule := range e.Config.Rules {
-		for i := range rule.Entries {
-			if entry := &rule.Entries[i]; entry.Key.Kind == plan.Taint {
-				capTaint(entry.Key.Name, entry.Budget)
-			}
-		}
-	}
-	if e.Config.NFD.Taints {
-		capTaint("nfd:", e.Config.NFD.Budget)
-	}
-	return r
-}
-
-func hasKey[K comparable, V any](m map[K]V, key K) bool {
-	_, ok := m[key]
-	return ok
-}
-
-// hashFacts returns "" if the source cannot be read.
-func hashFacts(source facts.Source) string {
-	if source.Partial || len(source.Facts) == 0 && source.Doubt() != "" {
-		return ""
-	}
-	var parts []string
-	for _, name := range slices.Sorted(maps.Keys(source.Facts)) {
-		parts = append(parts, name, source.Facts[name].Value)
-	}
-	return rollout.Hash(parts...)
-}
-
-// hashCheck changes if the check does, or a value that it reads and an operator writes.
-func (e *evaluation) hashCheck(c config.Check) string {
-	parts := []string{c.Digest}
-	for _, name := range c.Facts() {
-		if source, _, _ := strings.Cut(name, "-"); source == facts.Inventory || source == facts.Attribute || source == facts.Label {
-			fact, found, _ := e.Lookup(name)
-			parts = append(parts, fmt.Sprint(found), fact.Value)
-		}
-	}
-	return rollout.Hash(parts...)[:8]
-}
 
 // pace asks whether what is desired may land. If not, it holds the rules' keys,
 // assesses the checks again with those that the edit touches on trial, and
@@ -164,11 +92,13 @@ func (e *evaluation) effectOfEdit(p *rollout.Pacer, onTrial health.Input) (effec
 	maps.Copy(all.Keys, with.Keys)
 
 	for _, c := range append(plan.Compute(e.Node, all, e.Now).Changes, p.Preempted(all)...) {
-		_, wasChecks := health.CheckOf(e.record.Keys[c.Key])
-		switch isChecks := hasKey(with.Keys, c.Key) || wasChecks && !hasKey(e.desired.Keys, c.Key); {
+		// A key is the checks' to change only once it is theirs, or nobody's.
+		source, ours := e.record.Keys[c.Key]
+		_, wasChecks := health.CheckOf(source)
+		switch isChecks := !ours && hasKey(with.Keys, c.Key) || wasChecks && !hasKey(e.desired.Keys, c.Key); {
 		case !isKeyChange(c) || isChecks && sameWant(with, without, c.Key):
 			continue
-		case !isChecks && (p.IsDrift(c) || isMeasured(c)):
+		case !isChecks && (p.IsDrift(c) && !hasKey(with.Keys, c.Key) || isMeasured(c)):
 			continue
 		case !isChecks:
 			ofRules = append(ofRules, c)
@@ -182,9 +112,17 @@ func (e *evaluation) effectOfEdit(p *rollout.Pacer, onTrial health.Input) (effec
 	}
 
 	for _, c := range onTrial.Checks {
-		drivesKeys := c.Condition != "" || c.Required || c.Taint != nil && c.Gate == ""
-		if onTrial.Trial[c.Name] && drivesKeys && verdicts.State(c.Name) == check.Undecided && c.Applies.Truth == expr.True {
+		if !onTrial.Trial[c.Name] || c.Applies.Truth != expr.True {
+			continue
+		}
+		isRead := slices.ContainsFunc(e.Config.Uses, func(use config.Use) bool { return use.Fact == facts.Check+"-"+c.Name })
+		drivesKeys := c.Condition != "" || c.Required || c.Taint != nil && c.Gate == "" || isRead
+		if drivesKeys && verdicts.State(c.Name) == check.Undecided {
 			effect.Undecided = append(effect.Undecided, c.Name)
+		}
+		// A fault cannot wait for a person, so it is the check that is approved.
+		if c.Budget != nil && c.Budget.Unlimited() && health.Evicts(plan.TaintKey(*c.Taint)) {
+			effect.Harmful, effect.Evicts = true, true
 		}
 	}
 	effect.Failing = failing(without.Checks)
@@ -211,7 +149,7 @@ func (e *evaluation) lateEffect(p *rollout.Pacer) (effect rollout.Effect) {
 	suspect := len(p.Memory.Unsure)+len(p.Memory.Pending) > 0
 	for key, budget := range e.budgets {
 		have, there := key.Value(e.Node)
-		suspect = suspect || budget == nil && health.Evicts(key) && (!there || have != e.desired.Keys[key].Value)
+		suspect = suspect || isUncapped(budget) && health.Evicts(key) && (!there || have != e.desired.Keys[key].Value)
 	}
 	if !suspect {
 		return effect
@@ -272,12 +210,14 @@ func (e *evaluation) weigh(effect *rollout.Effect, p *rollout.Pacer, c plan.Chan
 	effect.Evicts = effect.Evicts || e.evicts(c)
 }
 
-// evicts reports whether a change brings a rule's NoExecute taint that has no budget.
+// evicts reports whether a change brings a rule's NoExecute taint that no budget caps.
 func (e *evaluation) evicts(c plan.Change) bool {
 	budget, ofRule := e.budgets[c.Key]
 	brings := c.Op == plan.Update || c.Op == plan.Add && !hasKey(e.record.Keys, c.Key)
-	return brings && ofRule && budget == nil && health.Evicts(c.Key)
+	return brings && ofRule && isUncapped(budget) && health.Evicts(c.Key)
 }
+
+func isUncapped(b *config.Budget) bool { return b == nil || b.Unlimited() }
 
 // KubernetesActsOn takes any label in Kubernetes' own domains for one that may
 // move traffic or pods, but for the two that are known only to describe a Node.
@@ -293,8 +233,12 @@ func soakHealth(statuses []health.Status) (h rollout.Health) {
 	for _, s := range statuses {
 		switch {
 		case s.Silence != nil:
-		case s.Trial || s.State == check.Undecided || s.State == check.Unknown:
-			h.Unsettled = append(h.Unsettled, s.Name)
+		case s.Trial:
+			h.OnTrial = append(h.OnTrial, s.Name)
+		case s.State == check.Undecided:
+			h.Undecided = append(h.Undecided, s.Name)
+		case s.State == check.Unknown:
+			h.Unknown = append(h.Unknown, s.Name)
 		case s.State == check.Failing:
 			h.Failing = append(h.Failing, s.Name)
 		}

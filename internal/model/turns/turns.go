@@ -155,7 +155,10 @@ func (v View) Halts(now time.Time) []Halt {
 			causes = []Cause{Silent}
 		}
 		for _, cause := range causes {
-			halts = append(halts, Halt{Edit: c.Edit, Node: c.Node, Cause: cause, Until: c.Until, Lease: name})
+			// A canary says it in two Leases.
+			if !slices.ContainsFunc(halts, func(h Halt) bool { return h.Edit == c.Edit && h.Node == c.Node && h.Cause == cause }) {
+				halts = append(halts, Halt{Edit: c.Edit, Node: c.Node, Cause: cause, Until: c.Until, Lease: name})
+			}
 		}
 	}
 	return halts

@@ -76,12 +76,8 @@ func (r *reader) deliver() {
 				m.Write(name, text)
 			}
 		}
-		// The guides' soak of a minute would be slow to wait out, and could be raced.
-		soak := "soak: 100ms"
-		if strings.Contains(configMap.Data["cmdb.csv"], "r7") {
-			soak = "soak: 1h"
-		}
-		m.Write("config.yaml", strings.ReplaceAll(configMap.Data["config.yaml"], "soak: 1m", soak))
+		// The default soak of a minute would be slow to wait out.
+		m.Write("config.yaml", configMap.Data["config.yaml"]+"\nrollout: {soak: 100ms}\n")
 		if !r.started {
 			m.Use(m.PodCredentials())
 			r.agents[m.Name] = m.Start("--register-node=false")

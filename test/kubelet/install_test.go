@@ -114,7 +114,10 @@ func TestLifeOfAnInstall(t *testing.T) {
 	h.step("the release's manifests upgrade to these with no key changed", func(t *testing.T, h host) {
 		binary, source, err := cluster.Released(t.Context())
 		rig.Must(t, err)
-		buildOnBusybox(t, "muster:released", "COPY muster /bin/\nRUN mkdir /host && ln -s /proc /host/proc\nENTRYPOINT [\"muster\"]", binary)
+		hostfiles := filepath.Join(t.TempDir(), "muster-hostfiles")
+		rig.Run(t, "env", "CGO_ENABLED=0", "go", "build", "-C", source, "-buildvcs=false", "-trimpath", "-gcflags=all=-l", "-o", hostfiles, "./cmd/hostfiles")
+		buildOnBusybox(t, "muster:released",
+			"COPY muster muster-hostfiles /usr/local/bin/\nRUN mkdir /host && ln -s /proc /host/proc\nENTRYPOINT [\"/usr/local/bin/muster\"]", binary, hostfiles)
 		load(t, "muster:released")
 		old := filepath.Dir(h.File("kustomization.yaml", "resources: [manifests]\nimages: [{name: muster, newName: localhost/muster, newTag: released}]"))
 		rig.Must(t, os.CopyFS(old+"/manifests", os.DirFS(source+"/manifests")))

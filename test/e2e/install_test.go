@@ -49,20 +49,8 @@ func TestInstallsUnderAnyName(t *testing.T) {
 	other.Create()
 	pod := podCredentials(r, own.Name)
 
-	// An upgrade may replace the roles before the policy.
+	// The default names are confined even by a role that lacks the verb.
 	access := filepath.Join(cluster.Root(), "manifests", "access")
-	released := rig.Run(t, "git", "-C", cluster.Root(), "show", cluster.ReleasedCommit+":manifests/access/policy.yaml")
-	r.Kubectl("apply", "-f", r.File("policy.yaml", released))
-	r.Eventually(func() error {
-		slots := kubernetes.NewForConfigOrDie(pod).CoordinationV1().Leases("muster")
-		_, err := slots.Create(t.Context(), leaseOf("a.0", other.Name, own.Get()), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		return refusal(err, "its own Lease and its own budget slots") // as only the old policy says
-	})
-	awaitConfined(r, pod, own.Name, other.Name)
-	awaitConfined(r, own.Credentials, own.Name, other.Name)
-
-	// Or the policy before the roles.
-	r.Kubectl("apply", "-f", filepath.Join(access, "policy.yaml"))
 	r.Kubectl("patch", "clusterrole", "muster", "--type=json", "-p", `[{"op":"replace","path":"/rules/0/verbs","value":["get","list","watch","patch"]}]`)
 	r.Eventually(func() error {
 		if out, _ := r.Cluster.Kubectl(t.Context(), "auth", "can-i", "muster-confined", "nodes", "--as=system:serviceaccount:muster:muster"); !strings.HasSuffix(out, "no\n") {

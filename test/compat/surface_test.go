@@ -83,7 +83,7 @@ func TestNoMetricRouteOrJSONFieldHasGone(t *testing.T) {
 // outputs runs an agent and every command that prints JSON on one fixture.
 func outputs(r *rig.Rig) surface {
 	m := r.Machine("fixture", everyKind)
-	m.Create(rig.Set("label theirs=1", "taint closed:NoSchedule"))
+	m.Create(rig.Set("label theirs=1", "taint closed:NoSchedule", "annotation muster.internal/pause=malformed"))
 	a := m.Start(flags...)
 	settle(m, a)
 

@@ -98,7 +98,7 @@ func New(opts Options) (*Agent, error) {
 		nodes      register.Nodes
 		heartbeats register.Leases
 		leases     *kube.Leases
-		eventSink  eventClient
+		eventSink  *kube.Events
 	)
 	if opts.Cluster != nil {
 		if err := a.connect(); err != nil {

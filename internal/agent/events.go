@@ -15,6 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
+
+	"github.com/muster/muster/internal/cluster/kube"
 )
 
 const (
@@ -25,11 +27,6 @@ const (
 	eventBurst = 25
 	eventEvery = 5 * time.Second
 )
-
-type eventClient interface {
-	Create(ctx context.Context, event *corev1.Event, opts metav1.CreateOptions) (*corev1.Event, error)
-	Patch(ctx context.Context, name string, pt types.PatchType, data []byte, opts metav1.PatchOptions, subresources ...string) (*corev1.Event, error)
-}
 
 // An event is all that two occurrences must share to merge into one Event.
 type event struct {
@@ -49,7 +46,7 @@ type series struct {
 // events posts Events in the background, so that a repair never waits for one.
 // As in Kubernetes, delivery is best effort: the log has everything.
 type events struct {
-	client eventClient
+	client *kube.Events
 	node   string
 	log    klog.Logger
 	due    chan struct{}
@@ -59,7 +56,7 @@ type events struct {
 	all []*series // the least recent first
 }
 
-func newEvents(client eventClient, node string, log klog.Logger) *events {
+func newEvents(client *kube.Events, node string, log klog.Logger) *events {
 	return &events{client: client, node: node, log: log, due: make(chan struct{}, 1)}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
+	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/internal/decide/health"
 	"github.com/muster/muster/pkg/plan"
 	"github.com/muster/muster/pkg/reconcile"
@@ -80,23 +81,16 @@ func (m *metrics) countRenewal(err error) {
 }
 
 func (m *metrics) countRequests(next http.RoundTripper) http.RoundTripper {
-	return requestCounter{m.requests, next}
-}
-
-type requestCounter struct {
-	requests *prometheus.CounterVec
-	next     http.RoundTripper
-}
-
-func (c requestCounter) RoundTrip(request *http.Request) (*http.Response, error) {
-	verb, code := request.Method, "error"
-	if strings.Contains(request.URL.RawQuery, "watch=true") {
-		verb = "WATCH"
-	}
-	response, err := c.next.RoundTrip(request)
-	if err == nil {
-		code = strconv.Itoa(response.StatusCode)
-	}
-	c.requests.WithLabelValues(verb, code).Inc()
-	return response, err
+	return kube.RoundTripFunc(func(request *http.Request) (*http.Response, error) {
+		verb, code := request.Method, "error"
+		if strings.Contains(request.URL.RawQuery, "watch=true") {
+			verb = "WATCH"
+		}
+		response, err := next.RoundTrip(request)
+		if err == nil {
+			code = strconv.Itoa(response.StatusCode)
+		}
+		m.requests.WithLabelValues(verb, code).Inc()
+		return response, err
+	})
 }

@@ -17,6 +17,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/muster/muster/internal/cluster/kube"
+	"github.com/muster/muster/internal/sleep"
 )
 
 const (
@@ -46,17 +47,15 @@ func Adopt(config *rest.Config, path string) *Credential {
 	c.inUse.Store(t)
 	c.stored.Store(t)
 	config.BearerToken = ""
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return bearer{c, next} })
+	config.Wrap(c.authorize)
 	return c
 }
 
-type bearer struct {
-	credential *Credential
-	next       http.RoundTripper
-}
-
-func (b bearer) RoundTrip(request *http.Request) (*http.Response, error) {
-	return transport.NewBearerAuthRoundTripper(b.credential.inUse.Load().Secret, b.next).RoundTrip(request)
+// authorize gives each request the token that is in use by then.
+func (c *Credential) authorize(next http.RoundTripper) http.RoundTripper {
+	return kube.RoundTripFunc(func(request *http.Request) (*http.Response, error) {
+		return transport.NewBearerAuthRoundTripper(c.inUse.Load().Secret, next).RoundTrip(request)
+	})
 }
 
 // Node returns the name that the host was enrolled under.
@@ -92,10 +91,8 @@ func (c *Credential) Keep(ctx context.Context, client *kube.Client) {
 			logged = err.Error()
 			klog.FromContext(ctx).Error(err, "Cannot renew this host's credential")
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, delay) {
 			return
-		case <-time.After(delay):
 		}
 	}
 }

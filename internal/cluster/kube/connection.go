@@ -47,3 +47,9 @@ func pingSooner(rt http.RoundTripper) http.RoundTripper {
 	}
 	return rt
 }
+
+// A RoundTripFunc is an http.RoundTripper that is one function.
+type RoundTripFunc func(*http.Request) (*http.Response, error)
+
+// RoundTrip calls f.
+func (f RoundTripFunc) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }

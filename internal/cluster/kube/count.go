@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"net/http"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -14,7 +15,7 @@ func (r *Resource[T, L]) Count(ctx context.Context, selector string) (int, error
 	if selector != "" {
 		opts = metav1.ListOptions{LabelSelector: selector, ResourceVersion: "0"} // from its cache
 	}
-	body, err := r.at(r.client.list(), &opts).Param("includeObject", string(metav1.IncludeNone)).
+	body, err := r.at(r.client.once(http.MethodGet), &opts).Param("includeObject", string(metav1.IncludeNone)).
 		SetHeader("Accept", "application/json;as=Table;g=meta.k8s.io;v=v1").DoRaw(ctx)
 	if err != nil {
 		return 0, err

@@ -19,7 +19,7 @@ func LogIn(config *rest.Config) error {
 	if config.ExecProvider == nil && config.AuthProvider == nil {
 		return nil
 	}
-	plugin, err := rest.HTTPWrappersForConfig(config, unsent{})
+	plugin, err := rest.HTTPWrappersForConfig(config, RoundTripFunc(unsent))
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrLogin, err)
 	}
@@ -35,8 +35,6 @@ func LogIn(config *rest.Config) error {
 }
 
 // unsent answers a request without sending it.
-type unsent struct{}
-
-func (unsent) RoundTrip(*http.Request) (*http.Response, error) {
+func unsent(*http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
 }

@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 )
 
@@ -63,18 +62,10 @@ type restClient struct {
 	selfPaced bool
 }
 
-func (c *restClient) list() *rest.Request   { return c.once(c.Get()) }
-func (c *restClient) Post() *rest.Request   { return c.once(c.RESTClient.Post()) }
-func (c *restClient) Put() *rest.Request    { return c.once(c.RESTClient.Put()) }
-func (c *restClient) Delete() *rest.Request { return c.once(c.RESTClient.Delete()) }
-
-func (c *restClient) Patch(pt types.PatchType) *rest.Request {
-	return c.once(c.RESTClient.Patch(pt))
-}
-
-func (c *restClient) once(request *rest.Request) *rest.Request {
+// once starts a request that is sent only once, if the caller paces itself.
+func (c *restClient) once(verb string) *rest.Request {
 	if c.selfPaced {
-		return request.MaxRetries(0)
+		return c.Verb(verb).MaxRetries(0)
 	}
-	return request
+	return c.Verb(verb)
 }

@@ -21,7 +21,7 @@ func (c *Client) Token(ctx context.Context, account metav1.ObjectMeta, lifetime 
 		ObjectMeta: account,
 		Spec:       authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(lifetime.Seconds()))},
 	}
-	err := c.auth.Post().AbsPath("/api/v1").Namespace(account.Namespace).Resource("serviceaccounts").Name(account.Name).SubResource("token").
+	err := c.auth.once(http.MethodPost).AbsPath("/api/v1").Namespace(account.Namespace).Resource("serviceaccounts").Name(account.Name).SubResource("token").
 		Body(request).Do(ctx).Into(request)
 	return request.Status.Token, err
 }
@@ -29,7 +29,7 @@ func (c *Client) Token(ctx context.Context, account metav1.ObjectMeta, lifetime 
 // Identity returns who the server takes the client to be.
 func (c *Client) Identity(ctx context.Context) (authenticationv1.UserInfo, error) {
 	var review authenticationv1.SelfSubjectReview
-	err := c.auth.Post().Resource("selfsubjectreviews").Body(&review).Do(ctx).Into(&review)
+	err := c.auth.once(http.MethodPost).Resource("selfsubjectreviews").Body(&review).Do(ctx).Into(&review)
 	return review.Status.UserInfo, err
 }
 

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"net/http"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -43,31 +44,32 @@ func (r *Resource[T, L]) Get(ctx context.Context, name string, opts metav1.GetOp
 
 // List reads one page of objects.
 func (r *Resource[T, L]) List(ctx context.Context, opts metav1.ListOptions) (L, error) {
-	return send(ctx, r.newList(), r.at(r.client.list(), &opts))
+	return send(ctx, r.newList(), r.at(r.client.once(http.MethodGet), &opts))
 }
 
 // Watch follows objects.
 func (r *Resource[T, L]) Watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
 	opts.Watch = true
-	return r.at(r.client.list(), &opts).Watch(ctx)
+	return r.at(r.client.once(http.MethodGet), &opts).Watch(ctx)
 }
 
 // Create stores a new object.
 func (r *Resource[T, L]) Create(ctx context.Context, object T, opts metav1.CreateOptions) (T, error) {
-	return send(ctx, r.newObject(), r.at(r.client.Post(), &opts).Body(object))
+	return send(ctx, r.newObject(), r.at(r.client.once(http.MethodPost), &opts).Body(object))
 }
 
 // Update replaces an object.
 func (r *Resource[T, L]) Update(ctx context.Context, object T, opts metav1.UpdateOptions) (T, error) {
-	return send(ctx, r.newObject(), r.at(r.client.Put(), &opts).Name(object.GetName()).Body(object))
+	return send(ctx, r.newObject(), r.at(r.client.once(http.MethodPut), &opts).Name(object.GetName()).Body(object))
 }
 
 // Patch changes an object.
 func (r *Resource[T, L]) Patch(ctx context.Context, name string, pt types.PatchType, data []byte, opts metav1.PatchOptions, subresources ...string) (T, error) {
-	return send(ctx, r.newObject(), r.at(r.client.Patch(pt), &opts).Name(name).SubResource(subresources...).Body(data))
+	request := r.client.once(http.MethodPatch).SetHeader("Content-Type", string(pt))
+	return send(ctx, r.newObject(), r.at(request, &opts).Name(name).SubResource(subresources...).Body(data))
 }
 
 // Delete removes an object.
 func (r *Resource[T, L]) Delete(ctx context.Context, name string, opts metav1.DeleteOptions) error {
-	return r.at(r.client.Delete(), &metav1.GetOptions{}).Name(name).Body(&opts).Do(ctx).Error()
+	return r.at(r.client.once(http.MethodDelete), &metav1.GetOptions{}).Name(name).Body(&opts).Do(ctx).Error()
 }

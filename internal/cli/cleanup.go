@@ -10,9 +10,8 @@ import (
 )
 
 func newCleanup() *cobra.Command {
-	f := fleetFlags{writes: true}
+	var f writeFlags
 	var cleanup fleet.Cleanup
-	var dryRun bool
 	cmd := &cobra.Command{
 		Use:   "cleanup NODE...",
 		Short: "Remove what muster owns, and nothing else",
@@ -23,11 +22,9 @@ Stop the agent first: a running one puts its keys back, and cleanup then fails.`
   muster cleanup -l rack=r12 --keep`,
 	}
 	f.bind(cmd)
-	bindDryRun(cmd, &dryRun)
 	bindInstance(cmd, &cleanup.Instance)
 	f.bindNamespace(cmd)
 	cmd.Flags().BoolVar(&cleanup.Keep, "keep", false, "leave the keys, and only give up owning them")
-	output := bindOutput(cmd)
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		if err := configfile.ValidateInstance(cleanup.Instance); err != nil {
 			return fmt.Errorf("--instance: %w", err)
@@ -36,11 +33,11 @@ Stop the agent first: a running one puts its keys back, and cleanup then fails.`
 		if err != nil {
 			return err
 		}
-		if cleanup.Namespace, err = f.findNamespace(cmd, p.client); err != nil {
+		writer := f.writer(cmd, p)
+		if writer.Namespace, err = f.findNamespace(cmd, p.client); err != nil {
 			return err
 		}
-		writer := fleet.Writer{Client: p.client, DryRun: dryRun, OnDone: progress(cmd, len(p.nodes))}
-		return report(cmd, writer.Clean(cmd.Context(), p.nodes, cleanup), p.unresolved, dryRun, output.json())
+		return f.report(cmd, p, writer.Clean(cmd.Context(), p.nodes, cleanup))
 	}
 	return cmd
 }

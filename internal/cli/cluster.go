@@ -43,6 +43,8 @@ func (f *clusterFlags) client() (*kube.Client, error) {
 type fleetFlags struct {
 	clusterFlags
 	selector string
+	// snapshot is a file to read in place of the cluster.
+	snapshot string
 	// A command that writes must be told "all" in so many words.
 	writes, all bool
 }

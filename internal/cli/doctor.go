@@ -35,7 +35,7 @@ the agent sees. Every write is a dry run. It exits 2 if it finds a problem.`,
 	f.bind(cmd)
 	node.bindSources(cmd)
 	f.bindNamespace(cmd)
-	output := bindOutput(cmd)
+	bindOutput(cmd)
 	cmd.RunE = func(cmd *cobra.Command, names []string) (err error) {
 		if exam.Nodes, err = f.selection(names); err != nil {
 			return err
@@ -66,21 +66,13 @@ the agent sees. Every write is a dry run. It exits 2 if it finds a problem.`,
 			exam.Install = f.search(exam.Client)
 			findings = append(exam.Cluster(cmd.Context()), findings...)
 		}
-		if err := printFindings(cmd, findings, output.json()); err != nil {
-			return err
-		}
-		if slices.ContainsFunc(findings, func(f doctor.Finding) bool { return f.Status == doctor.Problem }) {
-			return errNo
-		}
-		return nil
+		isProblem := func(f doctor.Finding) bool { return f.Status == doctor.Problem }
+		return cmp.Or(show(cmd, findings, printFindings), noIf(slices.ContainsFunc(findings, isProblem)))
 	}
 	return cmd
 }
 
-func printFindings(cmd *cobra.Command, findings []doctor.Finding, asJSON bool) error {
-	if asJSON {
-		return printJSON(cmd, findings)
-	}
+func printFindings(cmd *cobra.Command, findings []doctor.Finding) error {
 	colors := map[doctor.Status]color{doctor.OK: green, doctor.Warning: yellow, doctor.Problem: red}
 	var rows [][]cell
 	for _, f := range findings {

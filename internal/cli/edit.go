@@ -33,13 +33,11 @@ func newLabel() *cobra.Command {
 }
 
 func newEdit(parse func([]string) (fleet.Edit, error), form string, cmd *cobra.Command) *cobra.Command {
-	f := fleetFlags{writes: true}
-	var overwrite, dryRun, verify bool
+	var f writeFlags
+	var overwrite, verify bool
 	f.bind(cmd)
-	bindDryRun(cmd, &dryRun)
 	cmd.Flags().BoolVar(&overwrite, "overwrite", false, "allow changing a value")
 	cmd.Flags().BoolVar(&verify, "verify", false, "write nothing, and exit 2 unless every Node already matches")
-	output := bindOutput(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		// No Node's name looks like this.
 		first := slices.IndexFunc(args, func(arg string) bool { return strings.ContainsAny(arg, "=:") || strings.HasSuffix(arg, "-") })
@@ -60,10 +58,10 @@ func newEdit(parse func([]string) (fleet.Edit, error), form string, cmd *cobra.C
 			return err
 		}
 		if verify {
-			return report(cmd, edit.Verify(p.nodes), p.unresolved, false, output.json())
+			f.dryRun = false // there is no write to try
+			return f.report(cmd, p, edit.Verify(p.nodes))
 		}
-		writer := fleet.Writer{Client: p.client, DryRun: dryRun, OnDone: progress(cmd, len(p.nodes))}
-		return report(cmd, writer.Edit(cmd.Context(), p.nodes, edit, overwrite), p.unresolved, dryRun, output.json())
+		return f.report(cmd, p, f.writer(cmd, p).Edit(cmd.Context(), p.nodes, edit, overwrite))
 	}
 	return cmd
 }

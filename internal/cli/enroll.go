@@ -24,8 +24,6 @@ const (
 	defaultJoinTTL = 24 * time.Hour
 )
 
-func hostCommands() []*cobra.Command { return []*cobra.Command{newEnroll(), newRetire()} }
-
 // hostsFlags find the hosts of one install.
 type hostsFlags struct {
 	clusterFlags

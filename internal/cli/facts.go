@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -27,15 +28,15 @@ With --all, -l or --snapshot it counts the Nodes that have each value. NAME may 
   muster facts --all kernel-version.full`,
 	}
 	f.bindSources(cmd)
-	snapshotPath := cluster.bindSnapshot(cmd)
+	cluster.bindSnapshot(cmd)
 	cmd.Flags().BoolVar(&cluster.all, "all", false, "count every Node's facts")
-	output := bindOutput(cmd)
+	bindOutput(cmd)
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		if cluster.all || cmd.Flags().Changed("selector") || cmd.Flags().Changed("snapshot") {
 			if flag := firstChanged(cmd, "config", "hostname-override", "host-root", "attributes", "attribute-prefix"); flag != "" {
 				return fmt.Errorf("--%s is for this machine's facts; a fleet's are as its agents report them", flag)
 			}
-			return cluster.countFacts(cmd, *snapshotPath, names, output.json())
+			return cluster.countFacts(cmd, names)
 		}
 		if len(names) > 0 || firstChanged(cmd, "kubeconfig", "context", "namespace") != "" {
 			return errors.New("NAME and the cluster's flags are for a fleet's facts; give --all, -l or --snapshot")
@@ -53,15 +54,7 @@ With --all, -l or --snapshot it counts the Nodes that have each value. NAME may 
 				values[name] = snapshot.Facts.Value(name)
 			}
 		}
-		if output.json() {
-			err = printJSON(cmd, values)
-		} else {
-			err = printFacts(cmd, values)
-		}
-		if err != nil {
-			return err
-		}
-		return snapshot.Invalid()
+		return cmp.Or(show(cmd, values, printFacts), snapshot.Invalid())
 	}
 	return cmd
 }

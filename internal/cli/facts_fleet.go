@@ -11,21 +11,17 @@ import (
 )
 
 // countFacts is `facts` for a fleet.
-func (f *fleetFlags) countFacts(cmd *cobra.Command, snapshot string, names []string, asJSON bool) error {
+func (f *fleetFlags) countFacts(cmd *cobra.Command, names []string) error {
 	for _, name := range names {
 		if err := fleet.CheckReported(name); err != nil {
 			return err
 		}
 	}
-	var spreads []fleet.Spread
-	err := f.withSnapshot(cmd, snapshot, func(s fleet.Snapshot) (err error) {
-		spreads, err = s.Facts(names)
-		return err
-	})
+	spreads, err := fromWholeSnapshot(cmd, f, func(s fleet.Snapshot) ([]fleet.Spread, error) { return s.Facts(names) })
 	if err != nil {
 		return err
 	}
-	if asJSON {
+	if wantsJSON(cmd) {
 		return printJSON(cmd, spreads)
 	}
 	rows := [][]cell{cells("FACT", "VALUE", "NODES", "SUCH AS")}

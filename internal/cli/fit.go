@@ -20,7 +20,6 @@ const maxManifest = 16 << 20
 type fitFlags struct {
 	fleetFlags
 	file, pod, workloadNamespace string
-	output                       *choice
 }
 
 func newFit() *cobra.Command {
@@ -44,7 +43,7 @@ as a dry run, which stores nothing. It exits 2 if some workload fits no Node.`,
 	cmd.MarkFlagsOneRequired("filename", "pod")
 	cmd.MarkFlagsMutuallyExclusive("filename", "pod")
 	cmd.MarkFlagsMutuallyExclusive("workload-namespace", "pod")
-	f.output = bindOutput(cmd)
+	bindOutput(cmd)
 	return cmd
 }
 
@@ -73,7 +72,7 @@ func (f *fitFlags) run(cmd *cobra.Command, names []string) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(printAnswers(cmd, answers, f.output.json()), workloadErrors(workloads), p.unresolved); err != nil {
+	if err := errors.Join(printAnswers(cmd, answers), workloadErrors(workloads), p.unresolved); err != nil {
 		return err
 	}
 	for _, a := range answers {

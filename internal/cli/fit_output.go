@@ -28,7 +28,7 @@ func answerRows(a fit.Answer) [][]cell {
 	return slices.Concat(fitting, doubtful, blocked)
 }
 
-func printAnswers(cmd *cobra.Command, answers []fit.Answer, asJSON bool) error {
+func printAnswers(cmd *cobra.Command, answers []fit.Answer) error {
 	titles := answerTitles(answers)
 	for i, a := range answers {
 		for _, warning := range a.Warnings {
@@ -38,7 +38,7 @@ func printAnswers(cmd *cobra.Command, answers []fit.Answer, asJSON bool) error {
 	switch only := answers[0]; {
 	case len(answers) == 1 && only.Error != "":
 		return nil
-	case !asJSON:
+	case !wantsJSON(cmd):
 		return printAnswerTable(cmd, answers, titles)
 	case len(answers) == 1:
 		return printJSON(cmd, struct {

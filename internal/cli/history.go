@@ -28,47 +28,36 @@ func newHistory() *cobra.Command {
 		Example: `  muster history gpu-07
   muster history --since 30d --by node`,
 	}
-	path := f.bindSnapshot(cmd)
+	f.bindSnapshot(cmd)
 	cmd.ValidArgsFunction = f.completeNodes
 	cmd.Flags().Var(&since, "since", "only the last `duration`, such as 12h or 7d")
 	cmd.Flags().Var(&by, "by", "count by node, by check or by a `label`")
-	output := bindOutput(cmd)
+	bindOutput(cmd)
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		var (
 			history    *fleet.History
 			unresolved error
-			labelled   = by == "" || by == "node" || by == "check"
 		)
-		collect := func(snapshot fleet.Snapshot) error {
-			history, unresolved = &fleet.History{Now: snapshot.Taken, By: string(by)}, snapshot.Unread
-			if since > 0 {
-				history.From = snapshot.Taken.Add(-time.Duration(since))
-			}
-			for host, err := range snapshot.Hosts {
-				if err != nil {
-					return err
-				}
-				_, has := host.Node.Labels[string(by)]
-				labelled = labelled || has
-				history.Add(host.Node)
-			}
-			return nil
-		}
-		if err := f.withNodes(cmd, *path, names, collect); err != nil {
+		err := f.withNodes(cmd, names, func(s fleet.Snapshot) (err error) {
+			history, err = s.History(time.Duration(since), string(by))
+			unresolved = s.Unread
+			return err
+		})
+		if err != nil {
 			return err
 		}
-		if !labelled {
+		if by != "" && by != "node" && by != "check" && !history.Labelled {
 			return fmt.Errorf("--by: no Node has the label %s; give node, check or a label's key", by)
 		}
-		return errors.Join(printHistory(cmd, history, output.json()), unresolved)
+		return errors.Join(printHistory(cmd, history), unresolved)
 	}
 	return cmd
 }
 
-// withNodes is withPartialSnapshot for a command that needs no report, and so no install.
-func (f *fleetFlags) withNodes(cmd *cobra.Command, path string, names []string, use func(fleet.Snapshot) error) error {
+// withNodes is withSnapshot for a command that needs no report, and so no install.
+func (f *fleetFlags) withNodes(cmd *cobra.Command, names []string, use func(fleet.Snapshot) error) error {
 	if cmd.Flags().Changed("snapshot") {
-		return f.withPartialSnapshot(cmd, path, names, use)
+		return f.withSnapshot(cmd, names, use)
 	}
 	p, err := f.pick(cmd, names)
 	if err != nil {
@@ -83,13 +72,13 @@ func (f *fleetFlags) withNodes(cmd *cobra.Command, path string, names []string, 
 	}})
 }
 
-func printHistory(cmd *cobra.Command, history *fleet.History, asJSON bool) error {
+func printHistory(cmd *cobra.Command, history *fleet.History) error {
 	const minute = "2006-01-02T15:04Z"
 	faults := history.Faults()
 	switch {
-	case asJSON && history.By == "":
+	case wantsJSON(cmd) && history.By == "":
 		return printJSON(cmd, faults)
-	case asJSON:
+	case wantsJSON(cmd):
 		return printJSON(cmd, history.Tolls())
 	case len(faults) == 0:
 		cmd.PrintErrln("No faults.")

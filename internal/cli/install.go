@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
+	"github.com/muster/muster/internal/admin/edits"
 	"github.com/muster/muster/internal/admin/fleet"
 	"github.com/muster/muster/internal/admin/install"
 	"github.com/muster/muster/internal/cluster/credential"
@@ -34,13 +35,11 @@ func (f *clusterFlags) bindNamespace(cmd *cobra.Command) {
 }
 
 // connect returns a client, and the install's namespace.
-func (f *clusterFlags) connect(cmd *cobra.Command) (*kube.Client, string, error) {
-	client, err := f.client()
-	if err != nil {
-		return nil, "", err
+func (f *clusterFlags) connect(cmd *cobra.Command) (in edits.Install, err error) {
+	if in.Client, err = f.client(); err == nil {
+		in.Namespace, err = f.findNamespace(cmd, in.Client)
 	}
-	namespace, err := f.findNamespace(cmd, client)
-	return client, namespace, err
+	return in, err
 }
 
 // findNamespace returns the install's namespace: that of -n, or else the one that is found.

@@ -19,10 +19,8 @@ import (
 type nodesFlags struct {
 	fleetFlags
 	overview      fleet.Overview
-	snapshot      *string
 	failing       string
 	problems, sum bool
-	output        *choice
 }
 
 func newNodes() *cobra.Command {
@@ -38,7 +36,7 @@ has not reported for 11 minutes. -o wide adds its version, hashes and last repor
   muster nodes --failing disk -o wide`,
 		RunE: f.run,
 	}
-	f.snapshot = f.bindSnapshot(cmd)
+	f.bindSnapshot(cmd)
 	cmd.ValidArgsFunction = f.completeNodes
 	flags := cmd.Flags()
 	flags.StringVar(&f.overview.AttributePrefix, "attribute-prefix", config.DefaultAttributePrefix, "the `prefix` of attribute labels")
@@ -46,7 +44,7 @@ has not reported for 11 minutes. -o wide adds its version, hashes and last repor
 	flags.BoolVar(&f.problems, "problems", false, "list only what needs a person")
 	flags.BoolVar(&f.sum, "sum", false, "count the Nodes in each state")
 	flags.Var((*labelFlag)(&f.overview.By), "by", "with --sum, count by this label")
-	f.output = bindOutput(cmd, "wide")
+	bindOutput(cmd, "wide")
 	return cmd
 }
 
@@ -61,7 +59,7 @@ func (f *nodesFlags) run(cmd *cobra.Command, names []string) error {
 		summaries []fleet.Summary
 		unread    error
 	)
-	err := f.withPartialSnapshot(cmd, *f.snapshot, names, func(s fleet.Snapshot) (err error) {
+	err := f.withSnapshot(cmd, names, func(s fleet.Snapshot) (err error) {
 		summaries, err = s.Summarize(f.overview)
 		unread = s.Unread
 		return err
@@ -92,9 +90,9 @@ func (f *nodesFlags) print(cmd *cobra.Command, all []fleet.Summary) error {
 	}
 	var rows [][]cell
 	switch {
-	case f.output.json() && f.sum:
+	case wantsJSON(cmd) && f.sum:
 		return printJSON(cmd, fleet.Sum(shown))
-	case f.output.json():
+	case wantsJSON(cmd):
 		return printJSON(cmd, shown)
 	case len(all) == 0:
 		cmd.PrintErrln("No Node matches.")
@@ -104,7 +102,7 @@ func (f *nodesFlags) print(cmd *cobra.Command, all []fleet.Summary) error {
 		return nil
 	case f.sum:
 		return printTable(cmd, totalRows(fleet.Sum(shown), f.overview.By))
-	case f.output.value == "wide":
+	case outputFormat(cmd) == "wide":
 		return printTable(cmd, nodeRows(shown, true))
 	case f.problems:
 		rows = problemRows(shown)

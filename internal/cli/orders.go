@@ -3,13 +3,13 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/internal/admin/fleet"
+	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/internal/model/orders"
 	"github.com/muster/muster/internal/parse/configfile"
 )
@@ -18,19 +18,15 @@ const maxReason = 200
 
 // orderFlags belong to the commands that tell agents something by annotating their Nodes.
 type orderFlags struct {
-	fleetFlags
+	writeFlags
 	check, reason string
 	duration      time.Duration
-	dryRun        bool
-	output        *choice
 }
 
 func bindOrder(cmd *cobra.Command) *orderFlags {
-	f := &orderFlags{fleetFlags: fleetFlags{writes: true}}
+	f := new(orderFlags)
 	f.bind(cmd)
 	f.bindNamespace(cmd)
-	bindDryRun(cmd, &f.dryRun)
-	f.output = bindOutput(cmd)
 	return f
 }
 
@@ -139,17 +135,13 @@ func (f *orderFlags) checkReason() error {
 	return nil
 }
 
-func (f *orderFlags) order(cmd *cobra.Command, p picked) orders.Order {
-	user, _ := p.client.Identity(cmd.Context()) // an order with no name is still an order
+func (f *orderFlags) order(cmd *cobra.Command, client *kube.Client) orders.Order {
+	user, _ := client.Identity(cmd.Context()) // an order with no name is still an order
 	order := orders.Order{By: user.Username, At: time.Now().UTC().Truncate(time.Millisecond), Reason: f.reason}
 	if f.duration > 0 {
 		order.Until = order.At.Add(f.duration)
 	}
 	return order
-}
-
-func (f *orderFlags) writer(cmd *cobra.Command, p picked) fleet.Writer {
-	return fleet.Writer{Client: p.client, DryRun: f.dryRun, OnDone: progress(cmd, len(p.nodes))}
 }
 
 // give fills in the command's order, if it has one, and writes it.
@@ -168,7 +160,7 @@ func (f *orderFlags) give(cmd *cobra.Command, names []string, c fleet.Command) e
 		if err := reports.KnownCheck(p.nodes, f.check); err != nil {
 			return fmt.Errorf("--check: %w", err)
 		}
-		*c.Order = f.order(cmd, p)
+		*c.Order = f.order(cmd, p.client)
 	}
 	results := f.writer(cmd, p).Give(cmd.Context(), p.nodes, c)
 	if f.all && c.Done == fleet.Paused {
@@ -177,7 +169,7 @@ func (f *orderFlags) give(cmd *cobra.Command, names []string, c fleet.Command) e
 	if c.Order != nil {
 		f.warnOfSilent(cmd, p, reports)
 	}
-	return report(cmd, results, p.unresolved, f.dryRun, f.output.json())
+	return f.report(cmd, p, results)
 }
 
 // warnOfSilent comes after the writes, since a pause may be urgent.
@@ -190,15 +182,6 @@ func (f *orderFlags) warnOfSilent(cmd *cobra.Command, p picked, reports fleet.Re
 		}
 	}
 	if silent := reports.Silent(p.nodes, time.Now()); len(silent) > 0 {
-		warn(cmd, fmt.Sprintf("no agent has reported lately on %s; one that is stopped obeys when it starts", someNames(silent)))
+		warn(cmd, fmt.Sprintf("no agent has reported lately on %s; one that is stopped obeys when it starts", fleet.SomeNames(silent)))
 	}
-}
-
-// someNames lists the first few.
-func someNames(names []string) string {
-	const shown = 3
-	if len(names) <= shown {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }

@@ -24,27 +24,15 @@ most of its group's. It writes nothing, and exits 2 if there are any.`,
   muster outliers --by example.com/sku`,
 		Args: cobra.NoArgs,
 	}
-	snapshot := f.bindSnapshot(cmd)
+	f.bindSnapshot(cmd)
 	cmd.Flags().Var(&by, "by", "group by this label instead")
-	output := bindOutput(cmd)
+	bindOutput(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		var result fleet.Comparison
-		err := f.withSnapshot(cmd, *snapshot, func(s fleet.Snapshot) (err error) {
-			result, err = s.Outliers(string(by))
-			return err
-		})
+		result, err := fromWholeSnapshot(cmd, &f, func(s fleet.Snapshot) (fleet.Comparison, error) { return s.Outliers(string(by)) })
 		if err != nil {
 			return err
 		}
-		if output.json() {
-			err = printJSON(cmd, result)
-		} else {
-			err = printComparison(cmd, result)
-		}
-		if err == nil && len(result.Outliers) > 0 {
-			return errNo
-		}
-		return err
+		return cmp.Or(show(cmd, result, printComparison), noIf(len(result.Outliers) > 0))
 	}
 	return cmd
 }

@@ -31,13 +31,28 @@ func bindChoice(cmd *cobra.Command, name, short, usage string, values ...string)
 	return c
 }
 
-func bindOutput(cmd *cobra.Command, more ...string) *choice {
-	return bindChoice(cmd, "output", "o", "the output's format", append([]string{"text", "json"}, more...)...)
+func bindOutput(cmd *cobra.Command, more ...string) {
+	bindChoice(cmd, "output", "o", "the output's format", append([]string{"text", "json"}, more...)...)
+}
+
+func outputFormat(cmd *cobra.Command) string { return cmd.Flag("output").Value.String() }
+func wantsJSON(cmd *cobra.Command) bool      { return outputFormat(cmd) == "json" }
+
+// show prints a command's result as -o asks.
+func show[T any](cmd *cobra.Command, result T, printText func(*cobra.Command, T) error) error {
+	if wantsJSON(cmd) {
+		return printJSON(cmd, result)
+	}
+	return printText(cmd, result)
+}
+
+// showTable is show for a result whose rows are already made.
+func showTable[T any](cmd *cobra.Command, result T, rows [][]cell) error {
+	return show(cmd, result, func(*cobra.Command, T) error { return printTable(cmd, rows) })
 }
 
 func (c *choice) String() string { return c.value }
 func (c *choice) Type() string   { return strings.Join(c.values, "|") }
-func (c *choice) json() bool     { return c.value == "json" }
 
 func (c *choice) Set(value string) error {
 	if !slices.Contains(c.values, value) {

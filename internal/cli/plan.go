@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -39,11 +40,11 @@ Signs: + add, ~ change, - remove, = already so, ? held, ! not written.`,
 	node.bind(cmd)
 	cluster.bind(cmd)
 	cmd.Flags().BoolVar(&offline, "offline", false, "plan for a new Node, with no cluster")
-	output := bindOutput(cmd)
+	bindOutput(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if cluster.asked(cmd) {
-			return cluster.run(cmd, &node, output.json())
+			return cluster.run(cmd, &node)
 		}
 		opts, err := node.open(cmd.Context(), cmd)
 		if err != nil {
@@ -75,13 +76,10 @@ Signs: + add, ~ change, - remove, = already so, ? held, ! not written.`,
 		if present := plan.Instances(p.Apply(nil)); len(present) > 0 && !slices.Contains(present, node.Instance) {
 			warn(cmd, fmt.Sprintf("this Node's keys are another instance's; to plan as that agent, give --instance=%q", present[0]))
 		}
-		if err := printPlan(cmd, p, atCreation, existing == nil, output.json()); err != nil {
+		if err := printPlan(cmd, p, atCreation, existing == nil); err != nil {
 			return err
 		}
-		if err := snapshot.Invalid(); err != nil || len(p.Changes) == 0 {
-			return err
-		}
-		return errNo
+		return cmp.Or(snapshot.Invalid(), noIf(len(p.Changes) > 0))
 	}
 	return cmd
 }
@@ -95,12 +93,12 @@ func isAnotherMachine(name string, node *corev1.Node, local facts.Set) bool {
 	return name != own
 }
 
-func printPlan(cmd *cobra.Command, p *plan.Plan, atCreation []plan.Change, creates, asJSON bool) error {
+func printPlan(cmd *cobra.Command, p *plan.Plan, atCreation []plan.Change, creates bool) error {
 	if p.Problem != nil {
 		warn(cmd, p.Problem.Error())
 	}
 	node := p.Apply(p.Changes)
-	if asJSON {
+	if wantsJSON(cmd) {
 		node.TypeMeta, node.ManagedFields = metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}, nil
 		return printJSON(cmd, struct {
 			Node    *corev1.Node  `json:"node"`

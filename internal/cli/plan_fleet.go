@@ -25,7 +25,6 @@ import (
 // previewFlags turn plan from this machine to a fleet.
 type previewFlags struct {
 	fleetFlags
-	snapshot   string
 	maxChanged threshold
 }
 
@@ -74,7 +73,7 @@ func (t *threshold) excess(r *preview.Result) string {
 	}
 	switch {
 	case len(r.Evicting) > 0:
-		return "a NoExecute taint that no budget caps may reach " + someNames(r.Evicting)
+		return "a NoExecute taint that no budget caps may reach " + fleet.SomeNames(r.Evicting)
 	case time.Since(r.Taken) > preview.OldAfter:
 		return "the snapshot is " + age(r.Taken) + " old, and may be a week at most"
 	case float64(counted) > allowed:
@@ -83,7 +82,7 @@ func (t *threshold) excess(r *preview.Result) string {
 	return ""
 }
 
-func (f *previewFlags) run(cmd *cobra.Command, node *nodeFlags, asJSON bool) error {
+func (f *previewFlags) run(cmd *cobra.Command, node *nodeFlags) error {
 	if err := errors.Join(f.checkFlags(cmd), node.chooseConfig(cmd)); err != nil {
 		return err
 	}
@@ -99,19 +98,17 @@ func (f *previewFlags) run(cmd *cobra.Command, node *nodeFlags, asJSON bool) err
 	}
 	warn(cmd, strings.Join(v.Warnings, "\n"))
 
-	result, err := f.preview(cmd, preview.Proposal{Config: c, Path: node.Config, Inventory: table, Instance: node.Instance})
+	proposal := preview.Proposal{Config: c, Path: node.Config, Inventory: table, Instance: node.Instance}
+	result, err := fromWholeSnapshot(cmd, &f.fleetFlags, proposal.Run)
 	switch {
 	case err != nil:
 		return err
 	case result.Previewed == 0:
 		return fmt.Errorf("nothing can be previewed: of %s picked, none has a fresh report; see `muster nodes -o wide` and --instance", countNodes(len(result.Unreported)))
-	case asJSON:
-		err = printJSON(cmd, result)
-	default:
-		err = printPreview(cmd, result)
 	}
+	err = show(cmd, result, printPreview)
 	if len(result.Refusing) > 0 {
-		v.Fail(fmt.Errorf("the agents on %s would refuse this config", someNames(result.Refusing)))
+		v.Fail(fmt.Errorf("the agents on %s would refuse this config", fleet.SomeNames(result.Refusing)))
 	}
 	if len(v.Errors) > 0 {
 		return errors.Join(err, errors.New(strings.Join(v.Errors, "\n")))
@@ -124,10 +121,7 @@ func (f *previewFlags) run(cmd *cobra.Command, node *nodeFlags, asJSON bool) err
 
 func (f *previewFlags) verdict(cmd *cobra.Command, r *preview.Result) error {
 	if !cmd.Flags().Changed("max-changed") {
-		if len(r.Changed)+len(r.InTurn)+len(r.OnApproval) > 0 {
-			return errNo
-		}
-		return nil
+		return noIf(len(r.Changed)+len(r.InTurn)+len(r.OnApproval) > 0)
 	}
 	if excess := f.maxChanged.excess(r); excess != "" {
 		printLines(cmd.ErrOrStderr(), "", fmt.Sprintf("Over --max-changed %s: %s.", &f.maxChanged, excess))
@@ -150,14 +144,6 @@ func (f *previewFlags) checkFlags(cmd *cobra.Command) (err error) {
 		err = errors.Join(err, errors.New("pick the Nodes to preview with --all, -l or --snapshot"))
 	}
 	return err
-}
-
-func (f *previewFlags) preview(cmd *cobra.Command, proposal preview.Proposal) (result *preview.Result, err error) {
-	err = f.withSnapshot(cmd, f.snapshot, func(snapshot fleet.Snapshot) error {
-		result, err = proposal.Run(snapshot)
-		return err
-	})
-	return result, err
 }
 
 func printGroups(cmd *cobra.Command, groups []preview.Group) error {
@@ -183,7 +169,7 @@ func printPreview(cmd *cobra.Command, r *preview.Result) error {
 	}
 	say := func(label string, names []string) {
 		if len(names) > 0 {
-			printLines(out, "", fmt.Sprintf("%s: %s (%s).", label, countNodes(len(names)), someNames(names)))
+			printLines(out, "", fmt.Sprintf("%s: %s (%s).", label, countNodes(len(names)), fleet.SomeNames(names)))
 		}
 	}
 	say("Only on `muster rollout approve`", r.OnApproval)

@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,15 +32,14 @@ agent, and evicts nothing. A Node that is out counts against no cap and raises n
 			return err
 		}
 		writer := f.writer(cmd, p)
-		results := writer.TakeOut(cmd.Context(), p.nodes, f.order(cmd, p))
-		namespace, err := f.findNamespace(cmd, p.client)
-		if err == nil {
-			err = writer.FreeSlots(cmd.Context(), namespace, results)
+		results := writer.TakeOut(cmd.Context(), p.nodes, f.order(cmd, p.client))
+		if writer.Namespace, err = f.findNamespace(cmd, p.client); err == nil {
+			err = writer.FreeSlots(cmd.Context(), results)
 		}
 		if err != nil {
 			warn(cmd, "slots stay taken until the agents free them: "+err.Error())
 		}
-		return report(cmd, results, p.unresolved, f.dryRun, f.output.json())
+		return f.report(cmd, p, results)
 	}
 	return cmd
 }
@@ -67,36 +68,25 @@ and all the others pass, it lifts "muster out" and the taints held for repeats.`
 		if err != nil {
 			return err
 		}
-		ctx, order := cmd.Context(), f.order(cmd, p)
-		watch := fleet.ReturnWatch{Writer: f.writer(cmd, p), OnProgress: func(node, what string) { printLines(cmd.ErrOrStderr(), node+": ", what) }}
+		ctx, order, writer := cmd.Context(), f.order(cmd, p.client), f.writer(cmd, p)
 		var reports fleet.Reports
 		if order.Force = force; !force {
-			if watch.Namespace, err = f.findNamespace(cmd, p.client); err != nil {
+			if writer.Namespace, err = f.findNamespace(cmd, p.client); err != nil {
 				return err
 			}
-			if reports, err = fleet.ReadReports(ctx, p.client, watch.Namespace, p.nodes); err != nil {
+			if reports, err = fleet.ReadReports(ctx, p.client, writer.Namespace, p.nodes); err != nil {
 				return err
 			}
 		}
-		results := watch.Return(ctx, p.nodes, order, reports)
+		results := writer.Return(ctx, p.nodes, order, reports)
 		if !wait || f.dryRun {
-			return report(cmd, results, p.unresolved, f.dryRun, f.output.json())
+			return f.report(cmd, p, results)
 		}
-		if timeout > 0 {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, timeout)
-			defer cancel()
-		}
-		watch.Await(ctx, results)
-		if err := report(cmd, results, p.unresolved, false, f.output.json()); err != nil {
-			return err
-		}
-		for _, r := range results {
-			if r.Outcome == fleet.Returning || r.Outcome == fleet.NotReturned {
-				return errNo
-			}
-		}
-		return nil
+		ctx, cancel := context.WithTimeout(ctx, cmp.Or(timeout, never))
+		defer cancel()
+		writer.AwaitReturns(ctx, results, func(node, what string) { printLines(cmd.ErrOrStderr(), node+": ", what) })
+		stillOut := func(r fleet.Result) bool { return r.Outcome == fleet.Returning || r.Outcome == fleet.NotReturned }
+		return cmp.Or(f.report(cmd, p, results), noIf(slices.ContainsFunc(results, stillOut)))
 	}
 	return cmd
 }

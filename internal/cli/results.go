@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -13,10 +14,27 @@ func bindDryRun(cmd *cobra.Command, dryRun *bool) {
 	cmd.Flags().BoolVar(dryRun, "dry-run", false, "have the server check each write, and store none")
 }
 
+// writeFlags belong to the commands that change Nodes.
+type writeFlags struct {
+	fleetFlags
+	dryRun bool
+}
+
+func (f *writeFlags) bind(cmd *cobra.Command) {
+	f.writes = true
+	f.fleetFlags.bind(cmd)
+	bindDryRun(cmd, &f.dryRun)
+	bindOutput(cmd)
+}
+
+func (f *writeFlags) writer(cmd *cobra.Command, p picked) fleet.Writer {
+	return fleet.Writer{Client: p.client, DryRun: f.dryRun, OnDone: progress(cmd, len(p.nodes))}
+}
+
 // report prints what happened to each Node, and returns the command's error.
-func report(cmd *cobra.Command, results []fleet.Result, unresolved error, dryRun, asJSON bool) (err error) {
+func (f *writeFlags) report(cmd *cobra.Command, p picked, results []fleet.Result) error {
 	colors := map[fleet.Outcome]color{fleet.Failed: red, fleet.Restored: red, fleet.Differs: red, fleet.NotReturned: red}
-	errs, differs := []error{unresolved}, false
+	errs, differs := []error{p.unresolved}, false
 	rows := [][]cell{cells("NODE", "RESULT", "CHANGES")}
 	for _, r := range results {
 		var lines []string
@@ -30,7 +48,7 @@ func report(cmd *cobra.Command, results []fleet.Result, unresolved error, dryRun
 			lines = append(lines, r.Why)
 		}
 		row := []cell{{text: r.Node}, {string(r.Outcome), colors[r.Outcome]}}
-		if dryRun {
+		if f.dryRun {
 			row[1].text += " (dry run)"
 		}
 		if len(lines) == 0 {
@@ -46,13 +64,6 @@ func report(cmd *cobra.Command, results []fleet.Result, unresolved error, dryRun
 			errs = append(errs, fmt.Errorf("%s: %s", r.Node, r.Error))
 		}
 	}
-	if asJSON {
-		err = printJSON(cmd, results)
-	} else {
-		err = printTable(cmd, rows)
-	}
-	if err := errors.Join(append(errs, err)...); err != nil || !differs {
-		return err
-	}
-	return errNo
+	errs = append(errs, showTable(cmd, results, rows))
+	return cmp.Or(errors.Join(errs...), noIf(differs))
 }

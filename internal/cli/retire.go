@@ -29,7 +29,7 @@ host has a kubelet, drain the Node first.`,
 	}
 	f.bind(cmd)
 	bindDryRun(cmd, &retirement.DryRun)
-	output := bindOutput(cmd)
+	bindOutput(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		var hosts []string
 		for _, arg := range args {
@@ -45,7 +45,7 @@ host has a kubelet, drain the Node first.`,
 			return err
 		}
 		retirement.OnWait = announceWait(cmd)
-		return printRetired(cmd, admin.Retire(cmd.Context(), slices.Compact(hosts), retirement), retirement.DryRun, output.json())
+		return printRetired(cmd, admin.Retire(cmd.Context(), slices.Compact(hosts), retirement), retirement.DryRun)
 	}
 	return cmd
 }
@@ -54,7 +54,7 @@ func announceWait(cmd *cobra.Command) func() {
 	return func() { cmd.PrintErrf("Waiting %v for the tokens to stop working.\n", enroll.RevocationLag) }
 }
 
-func printRetired(cmd *cobra.Command, results []enroll.Retired, dryRun, asJSON bool) error {
+func printRetired(cmd *cobra.Command, results []enroll.Retired, dryRun bool) error {
 	var errs []error
 	rows := [][]cell{cells("HOST", "RESULT", "REMOVED")}
 	for _, r := range results {
@@ -83,8 +83,5 @@ func printRetired(cmd *cobra.Command, results []enroll.Retired, dryRun, asJSON b
 		}
 		rows = append(rows, []cell{{text: r.Host}, result, {text: orDash(strings.Join(removed, ", "))}})
 	}
-	if asJSON {
-		return errors.Join(append(errs, printJSON(cmd, results))...)
-	}
-	return errors.Join(append(errs, printTable(cmd, rows))...)
+	return errors.Join(append(errs, showTable(cmd, results, rows))...)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/internal/admin/edits"
+	"github.com/muster/muster/internal/admin/fleet"
 	"github.com/muster/muster/internal/decide/rollout"
 	"github.com/muster/muster/internal/model/turns"
 	"github.com/muster/muster/internal/sleep"
@@ -28,11 +29,6 @@ func newRollout() *cobra.Command {
 	return cmd
 }
 
-func (f *clusterFlags) install(cmd *cobra.Command) (in edits.Install, err error) {
-	in.Client, in.Namespace, err = f.connect(cmd)
-	return in, err
-}
-
 func newRolloutStatus() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "status",
@@ -44,14 +40,14 @@ func newRolloutStatus() *cobra.Command {
 	var f fleetFlags
 	f.bind(cmd)
 	f.bindNamespace(cmd)
-	output := bindOutput(cmd)
+	bindOutput(cmd)
 	wait := cmd.Flags().Bool("wait", false, "wait until no Node waits")
 	timeout := cmd.Flags().Duration("timeout", 0, "with --wait, give up after this long")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if _, err := f.selection(nil); err != nil {
 			return err
 		}
-		in, err := f.install(cmd)
+		in, err := f.connect(cmd)
 		if err != nil {
 			return err
 		}
@@ -59,24 +55,17 @@ func newRolloutStatus() *cobra.Command {
 		if err == nil && *wait {
 			status, err = awaitRollout(cmd, in, f.selector, status, *timeout)
 		}
-		switch {
-		case err != nil:
-		case output.json():
-			err = printJSON(cmd, status)
-		default:
-			err = printRollout(cmd, status)
+		if err != nil {
+			return err
 		}
-		if err == nil && status.Waits() > 0 {
-			return errNo
-		}
-		return err
+		return cmp.Or(show(cmd, status, printRollout), noIf(status.Waits() > 0))
 	}
 	return cmd
 }
 
 // awaitRollout says on stderr how it goes. It reads a large fleet less often.
 func awaitRollout(cmd *cobra.Command, in edits.Install, selector string, status *edits.Status, timeout time.Duration) (*edits.Status, error) {
-	ctx, cancel := context.WithTimeout(cmd.Context(), cmp.Or(timeout, 1<<62))
+	ctx, cancel := context.WithTimeout(cmd.Context(), cmp.Or(timeout, never))
 	defer cancel()
 	var (
 		said string
@@ -167,10 +156,10 @@ func printEdit(cmd *cobra.Command, e *edits.Edit) error {
 		fmt.Fprintf(out, "  Halted for %d more causes; -o json has them all\n", more)
 	}
 	for _, r := range e.Reasons {
-		printLines(out, "  ", fmt.Sprintf("Waiting on %s: %s", someNames(r.Nodes), r.Message))
+		printLines(out, "  ", fmt.Sprintf("Waiting on %s: %s", fleet.SomeNames(r.Nodes), r.Message))
 	}
 	if len(e.Stale) > 0 {
-		printLines(out, "  ", "Not counted, with no agent running: "+someNames(e.Stale))
+		printLines(out, "  ", "Not counted, with no agent running: "+fleet.SomeNames(e.Stale))
 	}
 	for _, t := range e.Trials {
 		printLines(out, "  ", describeTrial(t))
@@ -191,7 +180,7 @@ func printEdit(cmd *cobra.Command, e *edits.Edit) error {
 func describeTrial(t *edits.Trial) string {
 	text := fmt.Sprintf("On trial: check %s fails on %s", t.Check, countNodes(len(t.Failing)))
 	if len(t.Failing) > 0 {
-		text += " (" + someNames(t.Failing) + ")"
+		text += " (" + fleet.SomeNames(t.Failing) + ")"
 	}
 	text += fmt.Sprintf(", passes on %d", t.Passing)
 	if len(t.Unknown) > 0 {
@@ -218,20 +207,20 @@ func newRolloutPause() *cobra.Command {
 	f.clusterFlags.bind(cmd)
 	f.bindNamespace(cmd)
 	f.bindReason(cmd)
-	output := bindOutput(cmd)
+	bindOutput(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := f.checkReason(); err != nil {
 			return err
 		}
-		in, err := f.install(cmd)
+		in, err := f.connect(cmd)
 		if err != nil {
 			return err
 		}
-		order := f.order(cmd, picked{client: in.Client})
+		order := f.order(cmd, in.Client)
 		if err := in.Pause(cmd.Context(), order); err != nil {
 			return err
 		}
-		if output.json() {
+		if wantsJSON(cmd) {
 			return printJSON(cmd, order)
 		}
 		fmt.Fprintln(cmd.OutOrStdout(), "Paused: no Node takes a turn until `muster rollout resume`.")
@@ -251,9 +240,9 @@ func newRolloutResume() *cobra.Command {
 	var f clusterFlags
 	f.bind(cmd)
 	f.bindNamespace(cmd)
-	output := bindOutput(cmd)
+	bindOutput(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		in, err := f.install(cmd)
+		in, err := f.connect(cmd)
 		if err != nil {
 			return err
 		}
@@ -261,7 +250,7 @@ func newRolloutResume() *cobra.Command {
 		switch {
 		case err != nil:
 			return err
-		case output.json():
+		case wantsJSON(cmd):
 			return printJSON(cmd, resumed)
 		case resumed.Pause != nil:
 			fmt.Fprintln(cmd.OutOrStdout(), "The pause has ended.")
@@ -286,7 +275,7 @@ func newRolloutApprove() *cobra.Command {
 	var f fleetFlags
 	f.bind(cmd)
 	f.bindNamespace(cmd)
-	output := bindOutput(cmd)
+	bindOutput(cmd)
 	now := cmd.Flags().Bool("now", false, "land them at once, with no turns, trials or soaks")
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		p, err := f.pick(cmd, names)
@@ -297,24 +286,21 @@ func newRolloutApprove() *cobra.Command {
 		if in.Namespace, err = f.findNamespace(cmd, p.client); err != nil {
 			return err
 		}
-		order := new(orderFlags).order(cmd, p)
+		order := new(orderFlags).order(cmd, p.client)
 		approval := turns.Approval{By: order.By, At: order.At, Now: *now}
 		approved, err := in.Approve(cmd.Context(), p.nodes, len(names) == 0 && strings.TrimSpace(f.selector) == "", approval)
 		switch {
 		case err != nil:
-		case output.json():
+		case wantsJSON(cmd):
 			err = printJSON(cmd, approved)
 		case len(approved) == 0:
 			fmt.Fprintln(cmd.OutOrStdout(), "No edit is waiting, so nothing was approved.")
 		default:
 			for _, a := range approved {
-				printLines(cmd.OutOrStdout(), "", fmt.Sprintf("Approved %s on %s.", rollout.EditName(a.Edit), someNames(a.Nodes)))
+				printLines(cmd.OutOrStdout(), "", fmt.Sprintf("Approved %s on %s.", rollout.EditName(a.Edit), fleet.SomeNames(a.Nodes)))
 			}
 		}
-		if err == nil && len(approved) == 0 {
-			return errNo
-		}
-		return err
+		return cmp.Or(err, noIf(len(approved) == 0))
 	}
 	return cmd
 }

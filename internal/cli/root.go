@@ -5,15 +5,28 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 )
 
 // errNo is for a command that worked, and whose answer is no.
 var errNo = errors.New("the answer is no")
+
+// noIf returns errNo if the answer is no.
+func noIf(no bool) error {
+	if no {
+		return errNo
+	}
+	return nil
+}
+
+// never stands in for a --timeout that is not given.
+const never = time.Duration(math.MaxInt64 / 2)
 
 // Main runs the command that the arguments name, and exits. linked is the
 // version that the build gave, if any.
@@ -57,7 +70,7 @@ Exit status: 0 done, 1 error, 2 the answer is no.`,
 	group("Across a fleet:", newNodes(), newOutliers(), newRollout(), newSnapshot(), newFit(), newTaint(), newLabel(), newCleanup(), newDoctor())
 	group("On call:", newWhy(), newPause(), newResume(), newSilence(), newClear())
 	group("Repairs:", newHistory(), newOut(), newReturn())
-	group("Hosts outside the cluster:", hostCommands()...)
+	group("Hosts outside the cluster:", newEnroll(), newRetire())
 	root.AddCommand(newVersion())
 	addCompletion(root)
 	return root

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 
 	"github.com/go-logr/logr"
@@ -27,7 +29,7 @@ import (
 
 type runFlags struct {
 	nodeFlags
-	credentials       agentCredentials
+	kubeconfig, join  string
 	listen, namespace string
 	once, dryRun      bool
 	maxWriteRate      float64
@@ -51,7 +53,8 @@ Files are reloaded when they change, and on SIGHUP. Stopping removes nothing.`,
 	f.bind(cmd)
 	flags := cmd.Flags()
 	flags.VarP((*namespaceFlag)(&f.namespace), "namespace", "n", "the install's namespace (default: the one that enrolled this host, else "+budget.DefaultNamespace+")")
-	f.credentials.bind(cmd)
+	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig `file` (default $KUBECONFIG, else the pod's credentials; never ~/.kube/config)")
+	flags.StringVar(&f.join, "join", "", "a join credential's `file`, to trade for this host's own if there is no --kubeconfig file yet")
 	flags.StringVar(&f.listen, "listen", defaultAddress, "the `host:port` for metrics, health and status; empty turns them off")
 	flags.BoolVar(&f.once, "once", false, "run each probe once, make the Node right, and exit")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "log, and show in status and metrics, what would be written; write nothing")
@@ -82,16 +85,16 @@ func (f *runFlags) run(cmd *cobra.Command) error {
 			err = snapshot.Invalid(facts.Attribute, facts.Inventory)
 		}
 	}
-	if f.credentials.join != "" {
+	if f.join != "" {
 		if err != nil { // a host that cannot start must not use up its name
 			return err
 		}
-		if err := f.credentials.joinCluster(ctx, opts.Name, f.dryRun); err != nil {
+		if err := f.joinCluster(ctx, opts.Name); err != nil {
 			return err
 		}
 	}
 	var clusterErr error
-	opts.Cluster, opts.Kubeconfig, clusterErr = kube.AgentConfig(f.credentials.kubeconfig)
+	opts.Cluster, opts.Kubeconfig, clusterErr = kube.AgentConfig(f.kubeconfig)
 	if err := errors.Join(err, clusterErr); err != nil {
 		return err
 	}
@@ -118,10 +121,26 @@ func (f *runFlags) run(cmd *cobra.Command) error {
 	return a.Daemon(ctx, f.listen, reload)
 }
 
+// joinCluster makes sure that the kubeconfig file has node's own credential.
+func (f *runFlags) joinCluster(ctx context.Context, node string) error {
+	switch {
+	case f.kubeconfig == "":
+		return errors.New("--join needs --kubeconfig, the file to keep this host's own credential in")
+	case filepath.Clean(f.join) == filepath.Clean(f.kubeconfig):
+		return errors.New("--join and --kubeconfig name one file; this host's own credential needs another")
+	case !f.dryRun:
+		return credential.Join(ctx, f.join, f.kubeconfig, node)
+	}
+	if _, err := os.Stat(f.kubeconfig); err != nil {
+		return fmt.Errorf("this host has not joined, and a dry run does not join: %w", err)
+	}
+	return nil
+}
+
 func (f *runFlags) logger(w io.Writer) klog.Logger {
 	// From level 8 client-go logs bodies, and a renewed token is one.
 	level := min(f.verbosity, 7)
-	if f.logFormat.json() {
+	if f.logFormat.value == "json" {
 		return logr.FromSlogHandler(slog.NewJSONHandler(w, &slog.HandlerOptions{Level: slog.Level(-level)}))
 	}
 	return textlogger.NewLogger(textlogger.NewConfig(textlogger.Verbosity(level), textlogger.Output(w)))

@@ -29,51 +29,57 @@ their probes printed, so keep it as you would keep those.`,
 	f.bindNamespace(cmd)
 	bindChoice(cmd, "output", "o", "the output's format", "json")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return f.withSnapshot(cmd, "", func(snapshot fleet.Snapshot) error { return snapshot.Write(cmd.OutOrStdout()) })
+		return f.withSnapshot(cmd, nil, func(snapshot fleet.Snapshot) error {
+			if snapshot.Unread != nil {
+				return snapshot.Unread
+			}
+			return snapshot.Write(cmd.OutOrStdout())
+		})
 	}
 	return cmd
 }
 
 // bindSnapshot is bind for a command that reads a whole fleet, from a cluster or a file.
-func (f *fleetFlags) bindSnapshot(cmd *cobra.Command) (path *string) {
+func (f *fleetFlags) bindSnapshot(cmd *cobra.Command) {
 	f.bind(cmd)
 	f.bindNamespace(cmd)
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
-	return cmd.Flags().String("snapshot", "", "read a `file` from muster snapshot, in place of a cluster")
+	cmd.Flags().StringVar(&f.snapshot, "snapshot", "", "read a `file` from muster snapshot, in place of a cluster")
 }
 
-// withSnapshot calls use with the picked hosts: those in the file at path or, if
-// path is empty, in the cluster.
-func (f *fleetFlags) withSnapshot(cmd *cobra.Command, path string, use func(fleet.Snapshot) error) error {
-	return f.withPartialSnapshot(cmd, path, nil, func(snapshot fleet.Snapshot) error {
-		if snapshot.Unread != nil {
-			return snapshot.Unread
+// fromWholeSnapshot returns what compute makes of the picked hosts, unless any part of them cannot be read.
+func fromWholeSnapshot[T any](cmd *cobra.Command, f *fleetFlags, compute func(fleet.Snapshot) (T, error)) (result T, err error) {
+	err = f.withSnapshot(cmd, nil, func(snapshot fleet.Snapshot) error {
+		if err = snapshot.Unread; err == nil {
+			result, err = compute(snapshot)
 		}
-		return use(snapshot)
+		return err
 	})
+	return result, err
 }
 
-// withPartialSnapshot takes names too, and leaves [fleet.Snapshot.Unread] to use.
-func (f *fleetFlags) withPartialSnapshot(cmd *cobra.Command, path string, names []string, use func(fleet.Snapshot) error) error {
+// withSnapshot calls use with the picked hosts, from --snapshot or else from the
+// cluster. It leaves [fleet.Snapshot.Unread] to use.
+func (f *fleetFlags) withSnapshot(cmd *cobra.Command, names []string, use func(fleet.Snapshot) error) error {
 	picked, err := f.selection(names)
 	if err != nil {
 		return err
 	}
-	if path == "" {
+	if f.snapshot == "" {
 		if cmd.Flags().Changed("snapshot") { // an unset variable must not mean the cluster
 			return errors.New("--snapshot: the file's name is empty")
 		}
-		client, namespace, err := f.connect(cmd)
+		in, err := f.connect(cmd)
 		if err != nil {
 			return err
 		}
-		snapshot, err := fleet.TakeSnapshot(cmd.Context(), client, namespace, picked)
+		snapshot, err := fleet.TakeSnapshot(cmd.Context(), in.Client, in.Namespace, picked)
 		if err != nil {
 			return err
 		}
 		return use(snapshot)
 	}
-	err = textfile.Stream(hostfs.OS, path, maxSnapshot, func(text io.Reader, _ int64) error {
+	return textfile.Stream(hostfs.OS, f.snapshot, maxSnapshot, func(text io.Reader, _ int64) error {
 		snapshot, err := fleet.ReadSnapshot(text)
 		if err == nil {
 			snapshot, err = snapshot.Matching(picked)
@@ -84,5 +90,4 @@ func (f *fleetFlags) withPartialSnapshot(cmd *cobra.Command, path string, names 
 		cmd.PrintErrf("The snapshot is %s old.\n", age(snapshot.Taken))
 		return use(snapshot)
 	})
-	return err
 }

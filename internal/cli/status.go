@@ -24,7 +24,7 @@ func newStatus() *cobra.Command {
 		Args: cobra.NoArgs,
 	}
 	bindAddress(cmd, &address)
-	output := bindOutput(cmd)
+	bindOutput(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := checkAddress(address); err != nil {
 			return err
@@ -33,7 +33,7 @@ func newStatus() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if output.json() {
+		if wantsJSON(cmd) {
 			return printJSON(cmd, status)
 		}
 		for i, rows := range [][][]cell{overviewRows(status), sourceRows(status), checkRows(status), keyRows(status)} {

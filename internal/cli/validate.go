@@ -26,7 +26,7 @@ hashes that agents with these files report; see "muster nodes -o wide".`,
 	}
 	f.bind(cmd)
 	cmd.Flags().BoolVar(&strict, "strict", false, "fail on a warning too")
-	output := bindOutput(cmd)
+	bindOutput(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		files := slices.Concat(f.configs, args)
 		if len(files) == 0 && cmd.Flags().NFlag() == 0 {
@@ -40,7 +40,7 @@ hashes that agents with these files report; see "muster nodes -o wide".`,
 		if len(files) == 0 {
 			results = append(results, f.validate(cmd, strict))
 		}
-		return printValidations(cmd, results, output.json())
+		return printValidations(cmd, results)
 	}
 	return cmd
 }
@@ -60,7 +60,7 @@ func (f *nodeFlags) validate(cmd *cobra.Command, strict bool) validate.Result {
 	return v
 }
 
-func printValidations(cmd *cobra.Command, results []validate.Result, asJSON bool) error {
+func printValidations(cmd *cobra.Command, results []validate.Result) error {
 	var errs []error
 	var rows [][]cell
 	for _, v := range results {
@@ -77,7 +77,7 @@ func printValidations(cmd *cobra.Command, results []validate.Result, asJSON bool
 			rows = append(rows, cells("inventory", v.InventoryHash))
 		}
 	}
-	if asJSON {
+	if wantsJSON(cmd) {
 		return errors.Join(append(errs, printJSON(cmd, results))...)
 	}
 	if len(errs) > 0 {

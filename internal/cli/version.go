@@ -23,10 +23,10 @@ func buildVersion() string {
 
 func newVersion() *cobra.Command {
 	cmd := &cobra.Command{Use: "version", Short: "Show the version", Example: "  muster version -o json", Args: cobra.NoArgs}
-	output := bindOutput(cmd)
+	bindOutput(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		platform := runtime.GOOS + "/" + runtime.GOARCH
-		if output.json() {
+		if wantsJSON(cmd) {
 			return printJSON(cmd, map[string]string{"version": buildVersion(), "go": runtime.Version(), "platform": platform})
 		}
 		_, err := fmt.Fprintln(cmd.OutOrStdout(), "muster", buildVersion(), runtime.Version(), platform)

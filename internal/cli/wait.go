@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -35,12 +36,8 @@ server and no Node, and waits for the agent to start. It exits 2 on a timeout.`,
 		if err := checkAddress(address); err != nil {
 			return err
 		}
-		ctx := cmd.Context()
-		if timeout > 0 {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, timeout)
-			defer cancel()
-		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), cmp.Or(timeout, never))
+		defer cancel()
 		waitingFor, err := agent.Await(ctx, address, names, gates, func(what string) { printLines(cmd.ErrOrStderr(), "waiting for ", what) })
 		if err != nil || waitingFor == "" {
 			return err

@@ -29,7 +29,7 @@ condition or check.`,
 	f.clusterFlags.bind(cmd)
 	cmd.ValidArgsFunction = f.completeNodes
 	f.bindNamespace(cmd)
-	output := bindOutput(cmd)
+	bindOutput(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		p, err := f.pick(cmd, args[:1])
 		if err != nil {
@@ -51,7 +51,7 @@ condition or check.`,
 		if key != "" && len(explanation.Findings) == 0 {
 			return fmt.Errorf("%s has no key or check %q; %s", explanation.Node, key, suggest.Hint(key, evidence.Names()))
 		}
-		if output.json() {
+		if wantsJSON(cmd) {
 			return printJSON(cmd, explanation)
 		}
 		printExplanation(cmd.OutOrStdout(), explanation)

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/muster/muster/internal/admin/fleet"
 	"github.com/muster/muster/pkg/plan"
 	"github.com/muster/muster/pkg/taint"
 )
@@ -93,9 +94,6 @@ func gates(all []checkTaint) []Finding {
 
 // recorded reports whether an agent set t, and so will look after it.
 func recorded(node *corev1.Node, t corev1.Taint) bool {
-	return slices.ContainsFunc(plan.Instances(node), func(instance string) bool {
-		record, _ := plan.ReadRecord(node, instance) // one that cannot be read lists nothing
-		_, listed := record.Keys[plan.TaintKey(t)]
-		return listed
-	})
+	_, listed := fleet.Owners(node)[plan.TaintKey(t)]
+	return listed
 }

@@ -1,9 +1,9 @@
 package doctor
 
 import (
-	"fmt"
 	"slices"
-	"strings"
+
+	"github.com/muster/muster/internal/admin/fleet"
 )
 
 // A tally gathers the Nodes that share a finding, so that a fleet with one fault
@@ -32,10 +32,5 @@ func (t *tally) findings() (findings []Finding) {
 }
 
 func someOf(names []string) string {
-	const shown = 3
-	names = slices.Compact(slices.Sorted(slices.Values(names)))
-	if len(names) <= shown {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+	return fleet.SomeNames(slices.Compact(slices.Sorted(slices.Values(names))))
 }

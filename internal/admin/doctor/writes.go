@@ -41,10 +41,9 @@ func (e Exam) writes(ctx context.Context, name string, node *corev1.Node, namesp
 	}
 	name = node.Name
 	try := func(change func(*corev1.Node)) error {
-		_, err := fleet.Writer{Client: e.Client, DryRun: true}.Update(ctx, node, func(latest *corev1.Node) (*corev1.Node, error) {
-			changed := latest.DeepCopy()
-			change(changed)
-			return changed, nil
+		_, err := fleet.Writer{Client: e.Client, DryRun: true}.Update(ctx, node, func(node *corev1.Node) error {
+			change(node)
+			return nil
 		})
 		return err
 	}

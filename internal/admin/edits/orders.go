@@ -166,10 +166,9 @@ func addTo(approved []Approved, edit, node string) []Approved {
 
 // approveOnNode reaches an agent that may not read Leases.
 func (in Install) approveOnNode(ctx context.Context, node *corev1.Node, wait string) error {
-	_, err := fleet.Writer{Client: in.Client}.Update(ctx, node, func(latest *corev1.Node) (*corev1.Node, error) {
-		next := latest.DeepCopy()
-		metav1.SetMetaDataAnnotation(&next.ObjectMeta, rollout.ApprovedAnnotation, wait)
-		return next, nil
+	_, err := fleet.Writer{Client: in.Client}.Update(ctx, node, func(node *corev1.Node) error {
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, rollout.ApprovedAnnotation, wait)
+		return nil
 	})
 	return err
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/internal/admin/fleet"
 	"github.com/muster/muster/internal/cluster/credential"
 	"github.com/muster/muster/internal/cluster/kube"
+	"github.com/muster/muster/pkg/plan"
 )
 
 // A Roster is everyone who holds a credential.
@@ -104,10 +105,8 @@ func state(node *corev1.Node) string {
 	if node == nil {
 		return NodeGone
 	}
-	for _, c := range node.Status.Conditions {
-		if c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue {
-			return NodeReady
-		}
+	if ready, _ := plan.Ready.Value(node); ready == string(corev1.ConditionTrue) {
+		return NodeReady
 	}
 	return NodeNotReady
 }

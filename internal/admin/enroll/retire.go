@@ -1,6 +1,7 @@
 package enroll
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -104,23 +105,15 @@ func (a Admin) revoke(ctx context.Context, result *Retired, r Retirement) error 
 }
 
 func (a Admin) remove(ctx context.Context, result *Retired, r Retirement) error {
-	leases := a.Client.Leases(a.Install)
-	slots, listErr := budget.List(ctx, leases, result.Host)
+	slots, listErr := budget.List(ctx, a.Client.Leases(a.Install), result.Host)
 	err := a.Client.Nodes().Delete(ctx, result.Host, r.deleteOptions())
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("delete the Node: %w", err)
 	}
 	result.NodeDeleted = err == nil
 	// The garbage collector would free these too, in its own time.
-	for _, slot := range slots {
-		if !r.DryRun {
-			if err := budget.Free(ctx, leases, slot); err != nil {
-				return err
-			}
-		}
-		result.Slots = append(result.Slots, slot.Name)
-	}
-	return listErr
+	result.Slots, err = fleet.Writer{Client: a.Client, Namespace: a.Install, DryRun: r.DryRun}.Free(ctx, slots)
+	return cmp.Or(err, listErr)
 }
 
 func (a Admin) confirm(ctx context.Context, result *Retired, _ Retirement) error {

@@ -28,8 +28,6 @@ type Cleanup struct {
 	Instance string
 	// Keep gives up ownership and leaves the keys.
 	Keep bool
-	// Namespace is where budget slots live.
-	Namespace string
 }
 
 // Clean removes what the record on each Node lists, then the record and the memo,
@@ -39,7 +37,7 @@ func (w Writer) Clean(ctx context.Context, nodes []*corev1.Node, c Cleanup) []Re
 	if !w.DryRun && slices.ContainsFunc(results, Result.cleaned) {
 		sleep.For(ctx, agentReacts)
 	}
-	slots, listErr := Slots(ctx, w.Client, c.Namespace)
+	slots, listErr := Slots(ctx, w.Client, w.Namespace)
 	Each(len(results), func(i int) {
 		r := &results[i]
 		if r.cleaned() && !w.DryRun {
@@ -52,7 +50,7 @@ func (w Writer) Clean(ctx context.Context, nodes []*corev1.Node, c Cleanup) []Re
 		if apierrors.IsForbidden(listErr) {
 			r.Warnings = append(r.Warnings, "any budget slots were left: "+listErr.Error())
 		} else {
-			r.fail(errors.Join(listErr, w.free(ctx, r, slots[r.Node], c), w.deleteReport(ctx, r.Node, c)))
+			r.fail(errors.Join(listErr, w.freeOwn(ctx, r, slots[r.Node], c), w.deleteReport(ctx, r.Node, c)))
 		}
 	})
 	return results
@@ -81,9 +79,10 @@ func (w Writer) clean(ctx context.Context, node *corev1.Node, c Cleanup) Result 
 		}
 		var changes []plan.Change
 		var next *corev1.Node
-		written, err := w.Update(ctx, node, func(latest *corev1.Node) (_ *corev1.Node, err error) {
-			next, changes, err = c.step(latest)
-			return next, err
+		written, err := w.Update(ctx, node, func(node *corev1.Node) (err error) {
+			next = node
+			changes, err = c.step(node)
+			return err
 		})
 		if result.fail(err); err != nil {
 			return result
@@ -99,11 +98,11 @@ func (w Writer) clean(ctx context.Context, node *corev1.Node, c Cleanup) Result 
 	return result
 }
 
-// step returns node after the next write of the cleanup.
-func (c Cleanup) step(node *corev1.Node) (*corev1.Node, []plan.Change, error) {
+// step makes the next write of the cleanup on node.
+func (c Cleanup) step(node *corev1.Node) ([]plan.Change, error) {
 	p := plan.Compute(node, plan.Desired{Instance: c.Instance, MemoVersion: rules.MemoVersion}, time.Now())
 	if errors.Is(p.Problem, plan.ErrNewerRecord) {
-		return nil, nil, p.Problem
+		return nil, p.Problem
 	}
 	for i := range p.Changes {
 		if p.Changes[i].Why = ""; c.Keep {
@@ -111,11 +110,11 @@ func (c Cleanup) step(node *corev1.Node) (*corev1.Node, []plan.Change, error) {
 		}
 	}
 	changes := plan.NextWrite(p.Changes)
-	next := p.Apply(changes)
+	*node = *p.Apply(changes)
 	if len(changes) == len(p.Changes) {
-		delete(next.Annotations, plan.RecordAnnotation(c.Instance))
+		delete(node.Annotations, plan.RecordAnnotation(c.Instance))
 	}
-	return next, changes, nil
+	return changes, nil
 }
 
 func (w Writer) noticeAgent(ctx context.Context, r *Result, c Cleanup) {
@@ -125,24 +124,18 @@ func (w Writer) noticeAgent(ctx context.Context, r *Result, c Cleanup) {
 	}
 }
 
-func (w Writer) free(ctx context.Context, r *Result, slots []budget.Slot, c Cleanup) error {
-	for _, slot := range slots {
-		if slot.Instance != c.Instance {
-			continue
-		}
-		if !w.DryRun {
-			if err := budget.Free(ctx, w.Client.Leases(c.Namespace), slot); err != nil {
-				return err
-			}
-		}
+// freeOwn leaves the slots of other instances.
+func (w Writer) freeOwn(ctx context.Context, r *Result, slots []budget.Slot, c Cleanup) (err error) {
+	slots = slices.DeleteFunc(slots, func(slot budget.Slot) bool { return slot.Instance != c.Instance })
+	if r.Slots, err = w.Free(ctx, slots); len(r.Slots) > 0 && r.Outcome == Unchanged {
+		r.Outcome = Cleaned
+	}
+	for _, slot := range slots[:len(r.Slots)] {
 		if c.Keep && !slot.Rollout {
 			r.Warnings = append(r.Warnings, "its taints stay, and no longer count against budget "+slot.Budget)
 		}
-		if r.Slots = append(r.Slots, slot.Name); r.Outcome == Unchanged {
-			r.Outcome = Cleaned
-		}
 	}
-	return nil
+	return err
 }
 
 // deleteReport keeps an agent that was removed on purpose from showing as stale.
@@ -150,7 +143,7 @@ func (w Writer) deleteReport(ctx context.Context, node string, c Cleanup) error 
 	if w.DryRun {
 		return nil
 	}
-	err := w.Client.Leases(c.Namespace).Delete(ctx, report.Name(node, c.Instance), metav1.DeleteOptions{})
+	err := w.Client.Leases(w.Namespace).Delete(ctx, report.Name(node, c.Instance), metav1.DeleteOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("delete the agent's report: %w", err)
 	}

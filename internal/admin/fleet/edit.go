@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/pkg/plan"
 	"github.com/muster/muster/pkg/taint"
@@ -59,23 +60,21 @@ func ParseLabels(specs []string) (Edit, error) {
 				delete(node.Labels, key)
 			case there && have != *values[key] && !overwrite:
 				return fmt.Errorf("label %s already has another value (%q); give --overwrite to replace it", key, have)
-			case node.Labels == nil:
-				node.Labels = map[string]string{key: *values[key]}
 			default:
-				node.Labels[key] = *values[key]
+				metav1.SetMetaDataLabel(&node.ObjectMeta, key, *values[key])
 			}
 		}
 		return nil
 	}}, nil
 }
 
-// on returns the edited copy of node, and how it differs.
-func (e Edit) on(node *corev1.Node, overwrite bool) (*corev1.Node, []plan.Change, error) {
-	edited := node.DeepCopy()
-	if err := e.apply(edited, overwrite); err != nil {
-		return nil, nil, err
+// on edits node, and returns how that changed it.
+func (e Edit) on(node *corev1.Node, overwrite bool) ([]plan.Change, error) {
+	before := editable(node)
+	if err := e.apply(node, overwrite); err != nil {
+		return nil, err
 	}
-	before, after := editable(node), editable(edited)
+	after := editable(node)
 	var changes []plan.Change
 	for key, to := range after {
 		if from, there := before[key]; !there {
@@ -90,7 +89,7 @@ func (e Edit) on(node *corev1.Node, overwrite bool) (*corev1.Node, []plan.Change
 		}
 	}
 	slices.SortFunc(changes, func(a, b plan.Change) int { return a.Compare(b.Key) })
-	return edited, changes, nil
+	return changes, nil
 }
 
 func editable(node *corev1.Node) map[plan.Key]string {
@@ -123,7 +122,7 @@ func (e Edit) outcome(changes []plan.Change) Outcome {
 func (e Edit) Verify(nodes []*corev1.Node) []Result {
 	results := make([]Result, len(nodes))
 	for i, node := range nodes {
-		_, changes, err := e.on(node, true)
+		changes, err := e.on(node.DeepCopy(), true)
 		if results[i] = (Result{Node: node.Name, Outcome: Matches, Changes: changes}); len(changes) > 0 {
 			results[i].Outcome = Differs
 		}
@@ -137,15 +136,15 @@ func (w Writer) Edit(ctx context.Context, nodes []*corev1.Node, edit Edit, overw
 	return w.forEach(nodes, func(node *corev1.Node) Result {
 		var changes []plan.Change
 		result := Result{Node: node.Name}
-		written, err := w.Update(ctx, node, func(latest *corev1.Node) (edited *corev1.Node, err error) {
-			edited, changes, err = edit.on(latest, overwrite)
-			return edited, err
+		written, err := w.Update(ctx, node, func(node *corev1.Node) (err error) {
+			changes, err = edit.on(node, overwrite)
+			return err
 		})
 		if result.fail(err); err != nil {
 			return result
 		}
 		result.Outcome, result.Changes = edit.outcome(changes), changes
-		owned := readRecords(written).keys
+		owned := Owners(written)
 		for _, c := range changes {
 			if source, ok := owned[c.Key]; ok {
 				result.Warnings = append(result.Warnings,

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/decide/health"
 )
@@ -40,11 +41,30 @@ type History struct {
 	// By is what to count by: "node", "check" or a label's key.
 	By string
 
+	// Labelled is set if any Node has By as a label.
+	Labelled bool
+
 	faults []Fault
+}
+
+// History returns the faults of the last span of time, or all if that is 0.
+func (s Snapshot) History(span time.Duration, by string) (*History, error) {
+	h := &History{Now: s.Taken, By: by}
+	if span > 0 {
+		h.From = s.Taken.Add(-span)
+	}
+	for host, err := range s.Hosts {
+		if err != nil {
+			return nil, err
+		}
+		h.Add(host.Node)
+	}
+	return h, nil
 }
 
 // Add takes a Node's faults.
 func (h *History) Add(node *corev1.Node) {
+	h.Labelled = h.Labelled || metav1.HasLabel(node.ObjectMeta, h.By)
 	for instance, memory := range health.Memories(node) {
 		seen := map[string]bool{}
 		for _, f := range slices.Backward(slices.Concat(memory.History, memory.OpenFaults())) {

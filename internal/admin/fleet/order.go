@@ -26,29 +26,24 @@ type Command struct {
 
 // Give annotates each Node, and tidies away the orders there that have ended.
 func (w Writer) Give(ctx context.Context, nodes []*corev1.Node, c Command) []Result {
-	return w.forEach(nodes, func(node *corev1.Node) Result {
-		result := Result{Node: node.Name}
-		_, err := w.Update(ctx, node, func(latest *corev1.Node) (*corev1.Node, error) {
-			next := latest.DeepCopy()
-			for _, name := range orders.Read(latest, time.Now()).Expired {
-				delete(next.Annotations, name)
-			}
-			result.Outcome = c.Done
-			if _, there := next.Annotations[c.Annotation]; !there && c.Order == nil {
+	return w.updateEach(ctx, nodes, func(node *corev1.Node, result *Result) error {
+		for _, name := range orders.Read(node, time.Now()).Expired {
+			delete(node.Annotations, name)
+		}
+		result.Outcome = c.Done
+		if c.Order == nil {
+			if _, there := node.Annotations[c.Annotation]; !there {
 				result.Outcome = Unchanged
 			}
-			delete(next.Annotations, c.Annotation)
-			if c.Order != nil {
-				order := *c.Order
-				if c.Done == Cleared {
-					order, result.Warnings = afterFaults(order, latest), repeatWarnings(latest, c.Annotation)
-				}
-				metav1.SetMetaDataAnnotation(&next.ObjectMeta, c.Annotation, order.Encode())
-			}
-			return next, nil
-		})
-		result.fail(err)
-		return result
+			delete(node.Annotations, c.Annotation)
+			return nil
+		}
+		order := *c.Order
+		if c.Done == Cleared {
+			order, result.Warnings = afterFaults(order, node), repeatWarnings(node, c.Annotation)
+		}
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, c.Annotation, order.Encode())
+		return nil
 	})
 }
 

@@ -12,7 +12,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/decide/health"
 	"github.com/muster/muster/internal/model/orders"
 	"github.com/muster/muster/internal/sleep"
@@ -29,40 +28,28 @@ const (
 
 // TakeOut taints each Node itself, since its agent may be dead, and calls off any return.
 func (w Writer) TakeOut(ctx context.Context, nodes []*corev1.Node, order orders.Order) []Result {
-	return w.forEach(nodes, func(node *corev1.Node) Result {
-		result := Result{Node: node.Name, Outcome: TakenOut}
-		_, err := w.Update(ctx, node, func(latest *corev1.Node) (*corev1.Node, error) {
-			next, key := latest.DeepCopy(), plan.TaintKey(orders.OutTaint)
-			metav1.SetMetaDataAnnotation(&next.ObjectMeta, orders.OutAnnotation, order.Encode())
-			delete(next.Annotations, orders.ReturnAnnotation)
-			result.Changes = nil
-			if _, there := key.Value(next); !there {
-				taint := orders.OutTaint
-				taint.TimeAdded = new(metav1.NewTime(order.At))
-				next.Spec.Taints = append(next.Spec.Taints, taint)
-				result.Changes = []plan.Change{{Op: plan.Add, Key: key}}
-			}
-			return next, nil
-		})
-		result.fail(err)
-		return result
+	return w.updateEach(ctx, nodes, func(node *corev1.Node, result *Result) error {
+		result.Outcome = TakenOut
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, orders.OutAnnotation, order.Encode())
+		delete(node.Annotations, orders.ReturnAnnotation)
+		key := plan.TaintKey(orders.OutTaint)
+		if _, there := key.Value(node); !there {
+			taint := orders.OutTaint
+			taint.TimeAdded = new(metav1.NewTime(order.At))
+			node.Spec.Taints = append(node.Spec.Taints, taint)
+			result.Changes = []plan.Change{{Op: plan.Add, Key: key}}
+		}
+		return nil
 	})
 }
 
 // FreeSlots gives up the slots of the Nodes that were taken out, as their agents would if they ran.
-func (w Writer) FreeSlots(ctx context.Context, namespace string, results []Result) error {
-	slots, err := Slots(ctx, w.Client, namespace)
+func (w Writer) FreeSlots(ctx context.Context, results []Result) error {
+	slots, err := Slots(ctx, w.Client, w.Namespace)
 	errs := make([]error, len(results))
 	Each(len(results), func(i int) {
-		r := &results[i]
-		for _, slot := range slots[r.Node] {
-			if r.Outcome == TakenOut && !w.DryRun {
-				errs[i] = budget.Free(ctx, w.Client.Leases(namespace), slot)
-			}
-			if r.Outcome != TakenOut || errs[i] != nil {
-				return
-			}
-			r.Slots = append(r.Slots, slot.Name)
+		if r := &results[i]; r.Outcome == TakenOut {
+			r.Slots, errs[i] = w.Free(ctx, slots[r.Node])
 		}
 	})
 	return errors.Join(append(errs, err)...)
@@ -71,31 +58,27 @@ func (w Writer) FreeSlots(ctx context.Context, namespace string, results []Resul
 // Return asks each Node's agent to prove the machine. With Force it lifts the
 // taints itself, and needs no reports.
 func (w Writer) Return(ctx context.Context, nodes []*corev1.Node, order orders.Order, reports Reports) []Result {
-	return w.forEach(nodes, func(node *corev1.Node) (result Result) {
-		_, err := w.Update(ctx, node, func(latest *corev1.Node) (*corev1.Node, error) {
-			next, given := latest.DeepCopy(), orders.Read(latest, time.Now())
-			result = Result{Node: node.Name, Outcome: Returning}
-			switch {
-			case !orders.IsOut(latest) && !troubled(latest) && given.Return == nil:
-				result.Outcome, result.Why = Unchanged, "it is not out, and has no fault"
-				return next, nil
-			case order.Force:
-				result.Outcome, result.Changes = Returned, liftUnproven(next)
-				if !troubled(latest) {
-					delete(next.Annotations, orders.ReturnAnnotation)
-					return next, nil
-				}
-			default:
-				// A return that is under way goes on, so that it can be waited for again.
-				if err := reports.canProve(latest, time.Now()); err != nil || given.Return != nil {
-					return next, err
-				}
+	return w.updateEach(ctx, nodes, func(node *corev1.Node, result *Result) error {
+		underWay, hasTrouble := orders.Read(node, time.Now()).Return != nil, troubled(node)
+		result.Outcome = Returning
+		switch {
+		case !orders.IsOut(node) && !hasTrouble && !underWay:
+			result.Outcome, result.Why = Unchanged, "it is not out, and has no fault"
+			return nil
+		case order.Force:
+			result.Outcome, result.Changes = Returned, liftUnproven(node)
+			if !hasTrouble {
+				delete(node.Annotations, orders.ReturnAnnotation)
+				return nil
 			}
-			metav1.SetMetaDataAnnotation(&next.ObjectMeta, orders.ReturnAnnotation, afterFaults(order, latest).Encode())
-			return next, nil
-		})
-		result.fail(err)
-		return result
+		default:
+			// A return that is under way goes on, so that it can be waited for again.
+			if err := reports.canProve(node, time.Now()); err != nil || underWay {
+				return err
+			}
+		}
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, orders.ReturnAnnotation, afterFaults(order, node).Encode())
+		return nil
 	})
 }
 
@@ -153,17 +136,10 @@ func (r Reports) canProve(node *corev1.Node, now time.Time) error {
 	return nil
 }
 
-// A ReturnWatch follows returns to their ends.
-type ReturnWatch struct {
-	Writer
-	Namespace string
-	// OnProgress is told each time a Node starts to wait for something else.
-	OnProgress func(node, what string)
-}
-
-// Await updates the results that are Returning, until none is or ctx ends. It
-// outlasts an API server that is away.
-func (w ReturnWatch) Await(ctx context.Context, results []Result) {
+// AwaitReturns updates the results that are Returning, until none is or ctx ends. It
+// outlasts an API server that is away. onProgress is told each time a Node starts
+// to wait for something else.
+func (w Writer) AwaitReturns(ctx context.Context, results []Result, onProgress func(node, what string)) {
 	var (
 		reports     Reports
 		reportsRead time.Time
@@ -191,17 +167,17 @@ func (w ReturnWatch) Await(ctx context.Context, results []Result) {
 		before := make([]string, len(open))
 		Each(len(open), func(i int) {
 			before[i] = open[i].Why
-			w.look(ctx, open[i], reports, reportsRead)
+			w.followReturn(ctx, open[i], reports, reportsRead)
 		})
 		for i, r := range open {
 			if r.Outcome == Returning && r.Why != before[i] {
-				w.OnProgress(r.Node, r.Why)
+				onProgress(r.Node, r.Why)
 			}
 		}
 	}
 }
 
-func (w ReturnWatch) look(ctx context.Context, r *Result, reports Reports, reportsRead time.Time) {
+func (w Writer) followReturn(ctx context.Context, r *Result, reports Reports, reportsRead time.Time) {
 	node, err := getNode(ctx, w.Client, r.Node)
 	switch {
 	case ctx.Err() != nil:

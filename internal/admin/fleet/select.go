@@ -105,3 +105,12 @@ func Each(n int, do func(i int)) {
 	}
 	_ = group.Wait() // do reports its own errors
 }
+
+// SomeNames lists the first few.
+func SomeNames(names []string) string {
+	const shown = 3
+	if len(names) <= shown {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+}

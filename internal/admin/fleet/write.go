@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/pkg/plan"
@@ -63,6 +64,8 @@ func (r *Result) fail(err error) {
 // A Writer changes Nodes, a few at a time. One failure does not stop the rest.
 type Writer struct {
 	Client *kube.Client
+	// Namespace is the install's, for the methods that use slots or reports.
+	Namespace string
 	// DryRun has the server check each write and store none.
 	DryRun bool
 	// OnDone, if set, is called after each Node, from any goroutine.
@@ -79,12 +82,37 @@ func (w Writer) forEach(nodes []*corev1.Node, do func(*corev1.Node) Result) []Re
 	return results
 }
 
+// updateEach is [Writer.Update] for each Node. change also fills in the Node's result.
+func (w Writer) updateEach(ctx context.Context, nodes []*corev1.Node, change func(*corev1.Node, *Result) error) []Result {
+	return w.forEach(nodes, func(node *corev1.Node) (result Result) {
+		_, err := w.Update(ctx, node, func(node *corev1.Node) error {
+			result = Result{Node: node.Name}
+			return change(node, &result)
+		})
+		result.fail(err)
+		return result
+	})
+}
+
+// Free gives up slots until one fails, and returns the names of those before it.
+func (w Writer) Free(ctx context.Context, slots []budget.Slot) (freed []string, err error) {
+	for _, slot := range slots {
+		if !w.DryRun {
+			if err := budget.Free(ctx, w.Client.Leases(w.Namespace), slot); err != nil {
+				return freed, err
+			}
+		}
+		freed = append(freed, slot.Name)
+	}
+	return freed, nil
+}
+
 var conflictBackoff = wait.Backoff{Duration: time.Millisecond, Factor: 2, Jitter: 3, Cap: 250 * time.Millisecond, Steps: math.MaxInt32}
 
-// Update writes what change makes of node, and returns the result. If another
-// writer got there first, it calls change again on the newer Node, so neither
-// write is lost. change must not modify its argument.
-func (w Writer) Update(ctx context.Context, node *corev1.Node, change func(*corev1.Node) (*corev1.Node, error)) (*corev1.Node, error) {
+// Update has change modify a copy of node, writes the difference and returns the
+// result. If another writer got there first, it calls change again on the newer
+// Node, so neither write is lost.
+func (w Writer) Update(ctx context.Context, node *corev1.Node, change func(*corev1.Node) error) (*corev1.Node, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute) // for all the tries
 	defer cancel()
 	opts := metav1.PatchOptions{FieldManager: "muster-admin"}
@@ -98,8 +126,8 @@ func (w Writer) Update(ctx context.Context, node *corev1.Node, change func(*core
 				return err
 			}
 		}
-		want, err := change(node)
-		if err != nil {
+		want := node.DeepCopy()
+		if err := change(want); err != nil {
 			return err
 		}
 		if patch := plan.Diff(node, want); !patch.Empty {

@@ -240,25 +240,17 @@ func orphans(node *corev1.Node, desired *plan.Desired) (found []plan.Change) {
 	if len(desired.TakeOver) == 0 {
 		return nil
 	}
-	owned := map[plan.Key]string{}
-	for _, instance := range plan.Instances(node) {
-		record, _ := plan.ReadRecord(node, instance) // one that cannot be read lists nothing
-		maps.Copy(owned, record.Keys)
-	}
+	owned := fleet.Owners(node)
 	for _, key := range keysOn(node) {
 		_, ours := owned[key]
+		value, _ := key.Value(node)
 		want, mentioned := desired.Keys[key]
-		maintained := ours || mentioned && want.State != plan.Absent || key.KubeletOwned() || key.Validate(valueOf(key, node)) != nil
+		maintained := ours || mentioned && want.State != plan.Absent || key.KubeletOwned() || key.Validate(value) != nil
 		if !maintained && desired.TakesOver(key) {
-			found = append(found, plan.Change{Op: Orphaned, Key: key, From: valueOf(key, node), Why: "takeOver covers it, and nothing here sets it"})
+			found = append(found, plan.Change{Op: Orphaned, Key: key, From: value, Why: "takeOver covers it, and nothing here sets it"})
 		}
 	}
 	return found
-}
-
-func valueOf(key plan.Key, node *corev1.Node) string {
-	value, _ := key.Value(node)
-	return value
 }
 
 func keysOn(node *corev1.Node) (keys []plan.Key) {

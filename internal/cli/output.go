@@ -47,8 +47,11 @@ func show[T any](cmd *cobra.Command, result T, printText func(*cobra.Command, T)
 }
 
 // showTable is show for a result whose rows are already made.
-func showTable[T any](cmd *cobra.Command, result T, rows [][]cell) error {
-	return show(cmd, result, func(*cobra.Command, T) error { return printTable(cmd, rows) })
+func showTable(cmd *cobra.Command, result any, rows [][]cell) error {
+	if wantsJSON(cmd) {
+		return printJSON(cmd, result)
+	}
+	return printTable(cmd, rows)
 }
 
 func (c *choice) String() string { return c.value }
@@ -62,7 +65,7 @@ func (c *choice) Set(value string) error {
 	return nil
 }
 
-func printJSON[T any](cmd *cobra.Command, value T) error {
+func printJSON(cmd *cobra.Command, value any) error {
 	encoder := json.NewEncoder(cmd.OutOrStdout())
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)

@@ -46,6 +46,12 @@ func settle(m *rig.Machine, a *rig.Agent) {
 	a.AwaitMetric(1, "muster_budget_slot_held", `check="disk"`)
 	m.Await("condition Up=True", "condition DiskHealthy=False", "taint sick:NoSchedule", "taint uncapped:NoSchedule", "taint closed:NoSchedule", "no taint starting:NoSchedule",
 		"no taint node.kubernetes.io/not-ready:NoSchedule", "no taint node.kubernetes.io/not-ready:NoExecute")
+	m.Eventually(func() error {
+		if reason := m.Condition("DiskHealthy").Reason; reason != "DiskFailed" {
+			return fmt.Errorf("the reason is still %s", reason)
+		}
+		return nil
+	})
 }
 
 // keysOf returns all that a takeover must leave as it is, timestamps included.

@@ -80,7 +80,7 @@ func rank(c plan.Change) int {
 		selectable && c.Op == plan.Update,
 		c.Kind == Agent,
 		c.Kind == plan.Taint && c.Op == plan.Remove,
-		c.Kind == Limit || c.Kind == Check,
+		c.Kind == Limit,
 		writes(c) && c.Op != plan.Claim,
 		c.Op == plan.Held,
 		c.Op != plan.Claim,

@@ -1,13 +1,12 @@
 # yaml-language-server: $schema=muster.schema.json
 apiVersion: muster.internal/v1
 checks:
-  # A filling disk keeps new pods away, on a tenth of the fleet at most. In a pod,
-  # this needs host access. Without that the check is unknown, and taints nothing.
+  # A filling disk keeps new pods away, by default on a tenth of the fleet at most.
+  # In a pod, all here but storage and clock need host access, and are unknown without it.
   - name: disk
     diskFree: {path: /var/lib, min: 10%, minInodes: 5%}
     condition: DiskHealthy
     taint: example.com/disk:NoSchedule
-    maxNodes: 10%
 
   # After each boot, nothing is scheduled until the storage daemon answers.
   - name: storage
@@ -28,12 +27,12 @@ checks:
     maxNodes: 1
     per: topology.kubernetes.io/zone
 
-  # A file system that the kernel has made read-only keeps pods away until a reboot.
+  # A file system that the kernel has made read-only keeps pods away until a reboot,
+  # and the third time in a week until `muster return`.
   - name: read-only
     kernelLog: {pattern: Remounting filesystem read-only}
     condition: FilesystemsWritable
     taint: example.com/read-only:NoSchedule
-    maxNodes: 10%
 
   # These only report.
   - {name: data, mount: {path: /data, writable: true}, condition: DataMounted}

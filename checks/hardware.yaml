@@ -19,7 +19,8 @@ checks:
   # Healthy links have correctable errors, and drivers cause non-fatal ones.
   - name: pcie-errors
     sysfs: {path: bus/pci/devices/*/aer_dev_fatal, field: TOTAL_ERR_FATAL, max: 0, optional: true}
-    <<: &counter {interval: 1m, timeout: 10s, failureThreshold: 1, successThreshold: 1}
+    # A counter misses nothing between two runs.
+    <<: &counter {interval: 2m, timeout: 10s, failureThreshold: 1, successThreshold: 1}
     condition: PCIeHealthy
     reason: PCIeFatalError
 
@@ -44,7 +45,8 @@ checks:
 
   - name: raid
     sysfs: {path: block/md*/md/degraded, max: 0, optional: true}
-    <<: *counter
+    <<: *state
+    failureThreshold: 1
     condition: RAIDHealthy
     reason: ArrayDegraded
 
@@ -54,7 +56,8 @@ checks:
       path: block/md*/md/array_state
       equals: [clean, active, active-idle, write-pending, read-auto, readonly, suspended, inactive, clear]
       optional: true
-    <<: *counter
+    <<: *state
+    failureThreshold: 1
     condition: RAIDHealthy
     reason: ArrayBroken
 
@@ -81,5 +84,6 @@ checks:
   - name: amd-gpu
     sysfs: {path: class/drm/card*/device/ras/*_err_count, field: ue, max: 0, optional: true}
     <<: *state
+    interval: 2m
     condition: GPUHealthy
     reason: GPUUncorrectedError

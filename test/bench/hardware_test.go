@@ -16,7 +16,7 @@ import (
 // BenchmarkHardware measures what hardware.yaml adds on a made-up GPU server.
 // Its files are ordinary ones, so the time that drivers take to answer is not counted.
 func BenchmarkHardware(b *testing.B) {
-	const minutes = 3
+	const minutes = 4 // a multiple of each check's interval
 	r := rig.Private(b)
 	start := func(name, config string) *rig.Agent {
 		m := r.Machine(name, config)

@@ -81,12 +81,15 @@ func (p sysfsProber) read(sys *sysTree, file string) (string, error) {
 // mayRead keeps a probe from disturbing the hardware, and a wildcard from
 // matching the virtual functions that pods take, reset and give back.
 func (p sysfsProber) mayRead(sys *sysTree, file string) error {
-	device, netInterface := ownersOf(file)
-	if device == "" || strings.HasPrefix(path.Base(file), "aer_") { // the kernel counts these itself
+	if strings.HasPrefix(path.Base(file), "aer_") { // the kernel counts these itself
 		return nil
 	}
 	if !sys.has(file) {
 		return syscall.ENOENT
+	}
+	device, netInterface := ownersOf(file)
+	if device == "" {
+		return nil
 	}
 	// Each pod brings a virtual interface, and noting its counter would be a write to the Node.
 	if p.Within > 0 && strings.HasPrefix(p.Path, "class/net/*/") && !sys.has(device) {

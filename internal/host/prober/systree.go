@@ -1,6 +1,7 @@
 package prober
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -25,10 +26,7 @@ type sysTree struct {
 }
 
 func (h Host) openSys() (*sysTree, error) {
-	dir, err := h.locate("/sys")
-	if err != nil {
-		return nil, withAdvice(err)
-	}
+	dir := filepath.Join(h.Root, "/sys") // every pod has it, so this spares reading the mount table
 	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: dir, Err: err}
@@ -100,7 +98,8 @@ func (s *sysTree) link(name string) string {
 }
 
 func (s *sysTree) has(name string) bool {
-	return !absent(unix.Fstatat(s.fd, name, new(unix.Stat_t), unix.AT_SYMLINK_NOFOLLOW))
+	var stat unix.Stat_t
+	return !absent(unix.Fstatat(s.fd, name, &stat, unix.AT_SYMLINK_NOFOLLOW))
 }
 
 // list returns a directory's names in order. A missing directory has none.
@@ -135,21 +134,26 @@ const maxGlobbed = 10_000
 // glob returns the paths that may match a pattern. Those need not exist past
 // the last wildcard: reading them tells that at no extra cost.
 func (s *sysTree) glob(pattern string) ([]string, error) {
-	paths := []string{"."}
-	for part := range strings.SplitSeq(pattern, "/") {
-		var longer []string
+	paths := []string{""} // each ends in a slash until the last part
+	parts := strings.Split(pattern, "/")
+	for i, part := range parts {
+		slash := "/"
+		if i == len(parts)-1 {
+			slash = ""
+		}
+		longer := make([]string, 0, len(paths))
 		for _, dir := range paths {
 			if !isGlob(part) {
-				longer = append(longer, path.Join(dir, part))
+				longer = append(longer, dir+part+slash)
 				continue
 			}
-			names, err := s.list(dir)
+			names, err := s.list(cmp.Or(dir, "."))
 			if err != nil {
 				return nil, err
 			}
 			for _, name := range names {
 				if ok, _ := path.Match(part, name); ok { // the config has checked the pattern
-					longer = append(longer, path.Join(dir, name))
+					longer = append(longer, dir+name+slash)
 				}
 			}
 			if len(longer) > maxGlobbed {

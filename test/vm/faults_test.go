@@ -58,6 +58,8 @@ func TestRealFaultsFromBootToReboot(t *testing.T) {
 		{"a drive is pulled from under its file system", missesADrive},
 		{"a reboot ends the fault and closes the gate", startsAfresh},
 		{"the drive is missed until that is cleared", stillMissesTheDrive},
+		{"the third fault outlasts its reboot", holdsTheThirdFault},
+		{"a return runs the burn-in and lifts the taint", earnsItsWayBack},
 	} {
 		passed := t.Run(step.name, func(t *testing.T) {
 			g.Rig = g.For(t)

@@ -40,7 +40,7 @@ func TestEveryFormOfASettingIsRead(t *testing.T) {
 		"file://" + dir + "/packaged": "rack:r1\nzone:a\n",
 		"file://" + dir + "/mounted":  "rack:r2\n",
 	} {
-		if got, err := mesos.Read(hostfs.OS, setting); err != nil || string(got) != want {
+		if got, err := mesos.Read(hostfs.OS, setting); err != nil || got != want {
 			t.Errorf("Read(%s) = %q, %v; want %q", setting, got, err, want)
 		}
 	}

@@ -156,7 +156,6 @@ func (r *reader) follow(guide string) {
 func TestTheGuides(t *testing.T) {
 	r := newReader(rig.Private(t))
 	r.follow("gpu-fleet.md")
-	r.follow("changing-a-config.md")
 
 	r.loseGPU("gpu-02")
 	r.before = map[string]func(){"muster history --since 7d --by node": func() {
@@ -166,6 +165,7 @@ func TestTheGuides(t *testing.T) {
 		}
 	}}
 	r.follow("on-call.md")
+	r.follow("changing-a-config.md") // last, since its canary, which may be any Node, gets a fault in its history
 }
 
 func (r *reader) loseGPU(name string) {

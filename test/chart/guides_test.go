@@ -147,6 +147,7 @@ func (r *reader) follow(guide string) {
 					r.await(lines[0], lines[1:])
 				}
 			}
+		case language == "text": // another tool's, which is not here to run
 		default:
 			r.T.Fatalf("%s has a %s block that is neither a file nor commands", guide, cmp.Or(language, "plain"))
 		}

@@ -46,7 +46,7 @@ const (
 
 	// All limits are as by default, but for a soak that lets a whole rollout end in minutes.
 	fleetConfig = `
-rollout: {soak: 10s}
+rollout: {soak: 3s}
 labels: {rack: %s}
 checks:
   - {name: disk, file: ok, interval: 30s, failureThreshold: 1, successThreshold: 1, condition: DiskHealthy, taint: "disk:NoSchedule"}`

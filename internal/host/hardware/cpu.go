@@ -9,10 +9,6 @@ import (
 
 const cpus = "sys/devices/system/cpu"
 
-var cpuSource = hostSource{
-	name: "cpu", read: (*Host).cpu, stamp: (*Host).onlineCPUs,
-}
-
 var cpuVendors = map[string]string{
 	"GenuineIntel": "Intel", "AuthenticAMD": "AMD", "HygonGenuine": "Hygon", "CentaurHauls": "VIA",
 	// Arm's implementer codes.

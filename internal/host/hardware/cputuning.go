@@ -6,29 +6,9 @@ import (
 	"strconv"
 )
 
-var pstateSource = hostSource{
-	name: "cpu-pstate", read: (*Host).pstate, optional: true,
-	// Tools set every CPU's governor at once, so the first stands for hundreds.
-	stamp: func(h *Host) string {
-		return h.try(cpus, "intel_pstate/status") + h.try(cpus, "intel_pstate/no_turbo") + h.try(cpus, "cpufreq/policy0/scaling_governor")
-	},
-}
-
-var cstateSource = hostSource{
-	name: "cpu-cstate", read: (*Host).cstate, optional: true,
-}
-
-var sstSource = hostSource{
-	name: "cpu-power", read: (*Host).sst, optional: true,
-	stamp: func(h *Host) string { return h.onlineCPUs() + " " + h.try(cpus, "cpufreq/policy0/base_frequency") },
-}
-
-var rdtSource = hostSource{
-	name: "cpu-rdt", read: (*Host).rdt, optional: true,
-}
-
-var coprocessorSource = hostSource{
-	name: "cpu-coprocessor", read: (*Host).coprocessor, optional: true,
+// Tools set every CPU's governor at once, so the first stands for hundreds.
+func (h *Host) pstateStamp() string {
+	return h.try(cpus, "intel_pstate/status") + h.try(cpus, "intel_pstate/no_turbo") + h.try(cpus, "cpufreq/policy0/scaling_governor")
 }
 
 func (h *Host) pstate(f found) error {
@@ -71,6 +51,10 @@ func (h *Host) cstate(f found) error {
 	}
 	f.attributes("cpu.cstate", "cpu-cstate.", attributes, every)
 	return cmp.Or(h.mounted(cpus), err)
+}
+
+func (h *Host) sstStamp() string {
+	return h.onlineCPUs() + " " + h.try(cpus, "cpufreq/policy0/base_frequency")
 }
 
 // sst sees Speed Select in cores of one kind with different base frequencies.

@@ -13,10 +13,6 @@ import (
 
 const nvmeControllers = "sys/class/nvme"
 
-var firmwareSource = hostSource{name: "firmware", read: (*Host).firmware, optional: true}
-
-var driverSource = hostSource{name: "driver", read: (*Host).drivers, optional: true}
-
 func (h *Host) drivers(f found) error {
 	if err := h.mounted("sys/module"); err != nil {
 		return err

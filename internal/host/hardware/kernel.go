@@ -1,6 +1,7 @@
 package hardware
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -13,26 +14,6 @@ import (
 )
 
 const kernelRelease = "proc/sys/kernel/osrelease"
-
-var kernelVersionSource = hostSource{
-	name: "kernel-version", read: (*Host).kernelVersion,
-}
-
-var loadedModuleSource = hostSource{
-	name: "kernel-loadedmodule", read: (*Host).loadedModules,
-}
-
-var enabledModuleSource = hostSource{
-	name: "kernel-enabledmodule", read: (*Host).enabledModules, optional: true,
-}
-
-var selinuxSource = hostSource{
-	name: "kernel-selinux", read: (*Host).selinux,
-}
-
-var kvmSource = hostSource{
-	name: "kernel-kvm", read: (*Host).kvm, optional: true,
-}
 
 func (h *Host) kernelVersion(f found) error {
 	release, err := h.id(kernelRelease)
@@ -119,9 +100,7 @@ func (h *Host) firstOf(paths ...string) (string, error) {
 		if !errors.Is(err, fs.ErrNotExist) {
 			return path, err
 		}
-		if missing == nil {
-			missing = err
-		}
+		missing = cmp.Or(missing, err)
 	}
 	return "", missing
 }

@@ -15,10 +15,6 @@ import (
 	"github.com/muster/muster/internal/model/facts"
 )
 
-var kernelConfigSource = hostSource{
-	name: facts.KernelConfig, read: (*Host).kernelConfig, stamp: (*Host).kernelConfigStamp,
-}
-
 func (h *Host) findKernelConfig() (string, error) {
 	release, err := h.text(kernelRelease)
 	if err != nil {

@@ -8,10 +8,6 @@ import (
 
 const infiniBandAdapters = "sys/class/infiniband"
 
-var infiniBandSource = hostSource{name: "infiniband", read: (*Host).infiniBand, optional: true}
-
-var linkWidthSource = hostSource{name: "pci-link_width", read: (*Host).linkWidths, optional: true}
-
 func (h *Host) infiniBand(f found) error {
 	ports := 0
 	var rates []float64

@@ -18,29 +18,9 @@ const (
 	nvdimmDevices = "sys/bus/nd/devices"
 )
 
-var memorySource = hostSource{
-	name: "memory", read: (*Host).memory,
-}
-
-var installedSource = hostSource{
-	name: "memory-installed_gib", read: (*Host).installedMemory, optional: true,
-	stamp: func(h *Host) string {
-		total, _, _ := strings.Cut(h.try("proc/meminfo"), "\n")
-		return total
-	},
-}
-
-var numaSource = hostSource{
-	name: "memory-numa", read: (*Host).numa,
-}
-
-var hugepagesSource = hostSource{
-	name: "memory-hugepages", read: (*Host).hugepages, optional: true,
-}
-
-var nvdimmSource = hostSource{
-	name: "memory-nv", read: (*Host).nvdimms, optional: true,
-	stamp: func(h *Host) string { return h.listingStamp(nvdimmDevices) },
+func (h *Host) memTotalLine() string {
+	total, _, _ := strings.Cut(h.try("proc/meminfo"), "\n")
+	return total
 }
 
 // meminfo returns the kernel's totals, in KiB.

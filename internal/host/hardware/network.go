@@ -11,15 +11,6 @@ import (
 
 const interfaces = "sys/class/net"
 
-var networkSource = hostSource{
-	name: "network", read: (*Host).network,
-}
-
-// Virtual interfaces come and go with every pod, and so would keep the report changing.
-var virtualNetworkSource = hostSource{
-	name: "network-virtual", read: (*Host).virtualNetwork, optional: true,
-}
-
 func (h *Host) network(f found) error {
 	all, err := h.devices(interfaces, func(d *device) []instance {
 		if !isPhysical(d) {
@@ -51,6 +42,7 @@ func (h *Host) network(f found) error {
 	return err
 }
 
+// Virtual interfaces come and go with every pod, and so would keep the report changing.
 func (h *Host) virtualNetwork(f found) error {
 	all, err := h.devices(interfaces, func(d *device) []instance {
 		if isPhysical(d) {

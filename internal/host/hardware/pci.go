@@ -9,11 +9,6 @@ import (
 
 const pciDevices = "sys/bus/pci/devices"
 
-var pciSource = hostSource{
-	name: "pci", read: (*Host).pci, pluggable: true,
-	stamp: func(h *Host) string { return h.listingStamp(pciDevices) },
-}
-
 func (h *Host) pci(f found) error {
 	hex := func(id string) string { return strings.TrimPrefix(id, "0x") }
 	all, err := h.devices(pciDevices, func(d *device) []instance {

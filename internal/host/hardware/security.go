@@ -7,10 +7,6 @@ import (
 	"strings"
 )
 
-var securitySource = hostSource{
-	name: "cpu-security", read: (*Host).security, optional: true,
-}
-
 // The kinds of confidential guest. The cgroup resource counts how many can run at once.
 var confidentialGuests = []struct{ enabled, file, count, resource string }{
 	{"tdx.enabled", "sys/module/kvm_intel/parameters/tdx", "tdx.total_keys", "tdx"},

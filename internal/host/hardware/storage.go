@@ -9,11 +9,6 @@ import (
 
 const blockDevices = "sys/block"
 
-var storageSource = hostSource{
-	name: "storage", read: (*Host).storage,
-	stamp: func(h *Host) string { return h.listingStamp(blockDevices) },
-}
-
 func (h *Host) storage(f found) error {
 	all, err := h.devices(blockDevices, func(d *device) []instance {
 		return []instance{{

@@ -14,37 +14,20 @@ import (
 
 const bootID = "proc/sys/kernel/random/boot_id"
 
-var osReleaseSource = hostSource{
-	name: "system", read: (*Host).osRelease,
-}
-
-var dmiSource = hostSource{
-	name: "dmi", read: (*Host).dmi,
-	stamp: func(h *Host) string { return h.try(bootID) },
-}
-
-var identitySource = hostSource{
-	name: "host", read: (*Host).identity,
-}
-
-var machineIDSource = hostSource{
-	name: "host-machine_id", read: func(h *Host, f found) error {
-		path, err := h.firstOf("etc/machine-id")
-		if err != nil {
-			return err
-		}
-		id, err := h.id(path)
-		f.Set("host-machine_id", id)
+func (h *Host) machineID(f found) error {
+	path, err := h.firstOf("etc/machine-id")
+	if err != nil {
 		return err
-	},
+	}
+	id, err := h.id(path)
+	f.Set("host-machine_id", id)
+	return err
 }
 
-var bootIDSource = hostSource{
-	name: "host-boot_id", read: func(h *Host, f found) error {
-		id, err := h.id(bootID)
-		f.Set("host-boot_id", id)
-		return err
-	},
+func (h *Host) boot(f found) error {
+	id, err := h.id(bootID)
+	f.Set("host-boot_id", id)
+	return err
 }
 
 func (h *Host) identity(f found) error {

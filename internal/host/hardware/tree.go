@@ -1,6 +1,7 @@
 package hardware
 
 import (
+	"cmp"
 	"errors"
 	"hash/fnv"
 	"io"
@@ -154,9 +155,7 @@ type device struct {
 
 func (d *device) need(file string) string {
 	text, err := d.host.text(d.dir, d.name, file)
-	if d.err == nil {
-		d.err = err
-	}
+	d.err = cmp.Or(d.err, err)
 	return text
 }
 

@@ -12,11 +12,6 @@ import (
 
 const usbDevices = "sys/bus/usb/devices"
 
-var usbSource = hostSource{
-	name: "usb", read: (*Host).usb, pluggable: true,
-	stamp: func(h *Host) string { return h.listingStamp(usbDevices) },
-}
-
 // The classes that node-feature-discovery publishes by default.
 var publishedUSB = []string{"0e", "ef", "fe", "ff"}
 

@@ -15,7 +15,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/muster/muster/internal/host/hostroot"
+	"github.com/muster/muster/internal/host/hostfs"
 )
 
 func main() {
@@ -39,7 +39,7 @@ func copyFiles(root, destination, release string) error {
 	for _, places := range [][]string{
 		{"etc/machine-id"},
 		{"etc/os-release", "usr/lib/os-release"},
-		hostroot.KernelConfigs(release),
+		hostfs.KernelConfigs(release),
 		// The pod has no /lib of the host's, so this copy goes beside the kernel's config.
 		{"boot/modules.builtin-" + release, "lib/modules/" + release + "/modules.builtin", "usr/lib/modules/" + release + "/modules.builtin"},
 	} {
@@ -61,7 +61,7 @@ func copyFiles(root, destination, release string) error {
 
 func readFirst(root string, places []string) ([]byte, error) {
 	for _, place := range places {
-		path, err := hostroot.Resolve(root, place)
+		path, err := hostfs.Resolve(root, place)
 		if err != nil {
 			return nil, err
 		}

@@ -8,7 +8,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/muster/muster/internal/host/hostroot"
+	"github.com/muster/muster/internal/host/hostfs"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/pkg/plan"
 )
@@ -93,7 +93,7 @@ func (h *Host) enabledModules(f found) error {
 func (h *Host) firstOf(paths ...string) (string, error) {
 	var missing error
 	for _, path := range paths {
-		path, err := hostroot.Resolve(h.root, path)
+		path, err := hostfs.Resolve(h.root, path)
 		if err == nil {
 			_, err = os.Stat(h.path(path))
 		}

@@ -11,7 +11,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/muster/muster/internal/host/hostroot"
+	"github.com/muster/muster/internal/host/hostfs"
 	"github.com/muster/muster/internal/model/facts"
 )
 
@@ -20,7 +20,7 @@ func (h *Host) findKernelConfig() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	path, err := h.firstOf(append([]string{"proc/config.gz"}, hostroot.KernelConfigs(release)...)...)
+	path, err := h.firstOf(append([]string{"proc/config.gz"}, hostfs.KernelConfigs(release)...)...)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", fmt.Errorf("no kernel config at %s or %s", h.path("proc/config.gz"), h.path("boot/config-"+release))
 	}

@@ -53,8 +53,10 @@ func (p clockProber) judge(status clockStatus) probe.Outcome {
 
 // SinceBoot returns how long the machine has been running, on the clock that
 // the journal uses. Setting the time does not move it.
-func SinceBoot() time.Duration {
+func SinceBoot() time.Duration { return clockTime(unix.CLOCK_MONOTONIC) }
+
+func clockTime(clock int32) time.Duration {
 	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // it fails only for an unknown clock
+	_ = unix.ClockGettime(clock, &now) // it fails only for an unknown clock
 	return time.Duration(now.Nano())
 }

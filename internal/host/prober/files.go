@@ -13,20 +13,19 @@ import (
 )
 
 // atPath runs look on one of muster's own paths, or on the host's.
-func atPath(host Host, onHost bool, path string, look func(path string) (probe.Outcome, error)) probe.Outcome {
-	blame := failed
-	if onHost {
-		blame = failedUnlessHidden
-	} else {
+func atPath(host Host, onHost bool, path string, look func(path string) (probe.Outcome, error)) (outcome probe.Outcome) {
+	if !onHost {
 		host = Host{}
 	}
 	path, err := host.locate(path)
-	if err != nil {
-		return blame(err)
+	if err == nil {
+		outcome, err = look(path)
 	}
-	outcome, err := look(path)
-	if err != nil {
-		return blame(err)
+	switch {
+	case onHost && lacksAccess(err): // which is no fault of the host's
+		return unknown(withAdvice(err))
+	case err != nil:
+		return failed(err)
 	}
 	return outcome
 }

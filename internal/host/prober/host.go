@@ -10,7 +10,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/muster/muster/internal/host/hostroot"
+	"github.com/muster/muster/internal/host/hostfs"
 	"github.com/muster/muster/internal/model/probe"
 )
 
@@ -24,9 +24,13 @@ type Host struct {
 
 var errNotMounted = errors.New("is not mounted")
 
+func lacksAccess(err error) bool {
+	return errors.Is(err, fs.ErrPermission) || errors.Is(err, errNotMounted)
+}
+
 // withAdvice says how to get the access that err lacks, if that is its cause.
 func withAdvice(err error) error {
-	if errors.Is(err, fs.ErrPermission) || errors.Is(err, errNotMounted) {
+	if lacksAccess(err) {
 		return fmt.Errorf("%w; muster needs host access (manifests/host-access in a pod, host-access.conf under systemd)", err)
 	}
 	return err
@@ -48,7 +52,7 @@ func (h Host) locate(path string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("the host's root %w: %v", errNotMounted, err) //nolint:errorlint // it must not pass for the path's absence
 	}
-	resolved, err := hostroot.Resolve(root, path)
+	resolved, err := hostfs.Resolve(root, path)
 	// The image links /host/proc to its own /proc, which from the host's side is a loop.
 	if err != nil && !errors.Is(err, syscall.ELOOP) {
 		return "", err

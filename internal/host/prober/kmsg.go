@@ -49,11 +49,7 @@ func (k *kernelReader) read(ctx context.Context, out *dispatcher) error {
 // kernelClock returns the time since boot as the kernel's records count it: at
 // the hardware's own rate. [SinceBoot] has the time daemon's corrections, which
 // can come to many minutes in a year.
-func kernelClock() time.Duration {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC_RAW, &now) // it fails only for an unknown clock
-	return time.Duration(now.Nano())
-}
+func kernelClock() time.Duration { return clockTime(unix.CLOCK_MONOTONIC_RAW) }
 
 type kernelRecord struct {
 	// facility is 0 for the kernel's own records. It lets no program use that.

@@ -17,7 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/muster/muster/internal/host/hostroot"
+	"github.com/muster/muster/internal/host/hostfs"
 	"github.com/muster/muster/internal/model/probe"
 )
 
@@ -30,12 +30,12 @@ func (p mountProber) Run(_ context.Context, host Host) probe.Outcome {
 		return unknown(withAdvice(err))
 	}
 	answer := askFileSystem(host, p.Path) // first, since asking triggers an automount
-	path, err := hostroot.Resolve(host.Root, p.Path)
+	path, err := hostfs.Resolve(host.Root, p.Path)
 	if err != nil {
 		path = p.Path // the table may still list it
 	}
 	holder, err := mountHolding(table, path)
-	if errors.Is(answer, fs.ErrPermission) || errors.Is(answer, errNotMounted) || holder.point == path && errors.Is(answer, fs.ErrNotExist) {
+	if lacksAccess(answer) || holder.point == path && errors.Is(answer, fs.ErrNotExist) {
 		answer = nil // muster cannot see it, so the table decides
 	}
 	switch {
@@ -136,7 +136,7 @@ func (m mountEntry) stoppedByError(host Host) bool {
 		text, _ := os.ReadFile(path) // what cannot be read shows no error
 		return strings.TrimSpace(string(text))
 	}
-	disk, _ := hostroot.Resolve(host.Root, "/sys/dev/block/"+m.device)
+	disk, _ := hostfs.Resolve(host.Root, "/sys/dev/block/"+m.device)
 	name := filepath.Base(disk)
 	lastError, _ := strconv.ParseInt(read("/sys/fs/ext4/"+name+"/last_error_time"), 10, 64)
 	booted := time.Now().Add(-SinceBoot())

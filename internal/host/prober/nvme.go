@@ -51,7 +51,7 @@ func (p nvmeProber) Run(_ context.Context, host Host) probe.Outcome {
 			found.fault("%s is dead", drive)
 		case "live", "":
 			log, err := readDrive(host, name)
-			if errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, errNotMounted) {
+			if lacksAccess(err) || errors.Is(err, fs.ErrNotExist) {
 				found.doubts = []string{fmt.Sprintf("%v; %s", err, nvmeRights)} // once is enough
 			} else if err != nil {
 				found.doubt("%s: %v", drive, err)

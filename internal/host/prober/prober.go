@@ -4,9 +4,7 @@ package prober
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 
 	"github.com/muster/muster/internal/model/probe"
 )
@@ -62,14 +60,6 @@ func failed(err error) probe.Outcome {
 
 func unknown(err error) probe.Outcome {
 	return probe.Outcome{State: probe.Unknown, Message: err.Error()}
-}
-
-// failedUnlessHidden tells a fault of the host's from a lack of access to it.
-func failedUnlessHidden(err error) probe.Outcome {
-	if errors.Is(err, fs.ErrPermission) || errors.Is(err, errNotMounted) {
-		return unknown(withAdvice(err))
-	}
-	return failed(err)
 }
 
 func judge(ok bool, format string, args ...any) probe.Outcome {

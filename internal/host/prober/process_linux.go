@@ -14,6 +14,8 @@ import (
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/internal/sleep"
 )
 
 func ownSession() *syscall.SysProcAttr {
@@ -44,9 +46,7 @@ var jobs struct {
 
 func newJob() *job {
 	const tick = 10 * time.Millisecond
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &now) // it fails only for an unknown clock
-	j := &job{began: uint64(time.Duration(now.Nano()) / tick)}
+	j := &job{began: uint64(clockTime(unix.CLOCK_BOOTTIME) / tick)}
 
 	jobs.Lock()
 	defer jobs.Unlock()
@@ -111,22 +111,22 @@ func children() []procfs.ProcStat {
 	if err != nil { // the kernel lacks CONFIG_PROC_CHILDREN
 		return slices.DeleteFunc(processes(), func(p procfs.ProcStat) bool { return p.PPID != self })
 	}
-	var stats []procfs.ProcStat
+	var all procfs.Procs
 	for field := range strings.FieldsSeq(string(list)) {
 		pid, _ := strconv.Atoi(field)
-		p, err := procfs.NewProc(pid)
-		if err != nil {
-			continue
-		}
-		if stat, err := p.Stat(); err == nil {
-			stats = append(stats, stat)
+		if p, err := procfs.NewProc(pid); err == nil {
+			all = append(all, p)
 		}
 	}
-	return stats
+	return statsOf(all)
 }
 
 func processes() []procfs.ProcStat {
 	all, _ := procfs.AllProcs() // without /proc, only the process group can be found
+	return statsOf(all)
+}
+
+func statsOf(all procfs.Procs) []procfs.ProcStat {
 	stats := make([]procfs.ProcStat, 0, len(all))
 	for _, p := range all {
 		if stat, err := p.Stat(); err == nil {
@@ -164,14 +164,10 @@ func ReapOrphans(ctx context.Context) {
 	defer signal.Stop(exits)
 	for {
 		zombies := slices.DeleteFunc(children(), func(p procfs.ProcStat) bool { return p.State != "Z" })
-		if len(zombies) > 0 {
-			// os/exec collects its own children at once. Reaping only what is
-			// still there a second later never takes an exit status from it.
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(time.Second):
-			}
+		// os/exec collects its own children at once. Reaping only what is
+		// still there a second later never takes an exit status from it.
+		if len(zombies) > 0 && !sleep.For(ctx, time.Second) {
+			return
 		}
 		for _, p := range zombies {
 			_, _ = syscall.Wait4(p.PID, nil, syscall.WNOHANG, nil)

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/internal/model/probe"
+	"github.com/muster/muster/internal/sleep"
 )
 
 // A Listener hears what a [Stream] finds for one [probe.Log]. Its methods must not block.
@@ -85,10 +86,7 @@ func (s *Stream) Follow(ctx context.Context, watches []Watch) {
 		if time.Since(began) > longestPause {
 			retry = pause
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(retry.Step()):
-		}
+		sleep.For(ctx, retry.Step())
 	}
 }
 

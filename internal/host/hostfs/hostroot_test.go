@@ -1,4 +1,4 @@
-package hostroot
+package hostfs
 
 import (
 	"errors"

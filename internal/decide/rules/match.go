@@ -74,8 +74,12 @@ func (e *evaluation) evaluate(entry *config.Entry, applies expr.Result, set func
 	if doubt != "" {
 		if name.Doubt == "" {
 			set(key, e.holding(key, doubt))
-		} else {
-			e.eachKeyFrom(entry.Source, func(key plan.Key) { set(key, e.holding(key, doubt)) })
+			return nil
+		}
+		for key, from := range e.record.Keys { // only the record can say which key it made
+			if from == entry.Source {
+				set(key, e.holding(key, doubt))
+			}
 		}
 		return nil
 	}
@@ -92,15 +96,6 @@ func (e *evaluation) evaluate(entry *config.Entry, applies expr.Result, set func
 	}
 	set(key, want)
 	return nil
-}
-
-// eachKeyFrom visits the keys that the record has from a source.
-func (e *evaluation) eachKeyFrom(source string, visit func(plan.Key)) {
-	for key, from := range e.record.Keys {
-		if from == source {
-			visit(key)
-		}
-	}
 }
 
 func because(where string, reasons []string) string {

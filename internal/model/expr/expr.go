@@ -99,11 +99,6 @@ func factsOf(parts []Condition) []string {
 	return slices.Compact(names)
 }
 
-func known(isTrue bool, reasons ...string) Result {
-	if isTrue {
-		return Result{True, reasons}
-	}
-	return Result{False, reasons}
-}
+func known(isTrue bool, reasons ...string) Result { return Result{truthOf(isTrue), reasons} }
 
 func unknown(doubt string) Result { return Result{Unknown, []string{doubt}} }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -345,19 +346,9 @@ func sizeOf(v value) (size int) {
 }
 
 func lengthOf(v value) (length int, has bool) {
-	switch v := v.(type) {
-	case string:
-		return len(v), true
-	case []element:
-		return len(v), true
-	case list:
-		return len(v), true
-	case element:
-		return len(v), true
-	case features:
-		return len(v), true
-	case domains:
-		return len(v), true
+	switch v.(type) {
+	case string, []element, list, element, features, domains:
+		return reflect.ValueOf(v).Len(), true
 	}
 	return 0, false
 }

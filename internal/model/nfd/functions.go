@@ -37,10 +37,10 @@ var functions = sync.OnceValue(func() map[string]function {
 		"not":     fixed(1, func(c *call) value { return !isSet(c.args[0]) }),
 		"eq":      atLeast(2, func(c *call) value { return c.equal() }),
 		"ne":      fixed(2, func(c *call) value { return !c.equal() }),
-		"lt":      fixed(2, func(c *call) value { return c.order() < 0 }),
-		"le":      fixed(2, func(c *call) value { return c.order() <= 0 }),
-		"gt":      fixed(2, func(c *call) value { return c.order() > 0 }),
-		"ge":      fixed(2, func(c *call) value { return c.order() >= 0 }),
+		"lt":      fixed(2, func(c *call) value { return c.compare(1) < 0 }),
+		"le":      fixed(2, func(c *call) value { return c.compare(1) <= 0 }),
+		"gt":      fixed(2, func(c *call) value { return c.compare(1) > 0 }),
+		"ge":      fixed(2, func(c *call) value { return c.compare(1) >= 0 }),
 		"len":     fixed(1, (*call).length),
 		"index":   atLeast(1, (*call).index),
 		"print":   atLeast(0, func(c *call) value { return fmt.Sprint(c.scalars(0)...) }),
@@ -176,8 +176,6 @@ func (c *call) equal() bool {
 	return false
 }
 
-func (c *call) order() int { return c.compare(1) }
-
 func (c *call) compare(i int) int {
 	if first, isNumber := c.args[0].(int); isNumber {
 		return cmp.Compare(first, argument[int](c, i, "a number"))
@@ -295,17 +293,14 @@ type pattern struct {
 	size int
 }
 
-func compilePattern(text string) (pattern, error) {
-	tree, err := syntax.Parse(text, syntax.Perl)
-	if err != nil {
-		return pattern{}, err
+// ProgramSize returns how many instructions a regular expression compiles to, or 0 if it is not valid.
+func ProgramSize(text string) int {
+	if tree, err := syntax.Parse(text, syntax.Perl); err == nil {
+		if program, err := syntax.Compile(tree.Simplify()); err == nil {
+			return len(program.Inst)
+		}
 	}
-	program, err := syntax.Compile(tree.Simplify())
-	if err != nil {
-		return pattern{}, err
-	}
-	compiled, err := regexp.Compile(text)
-	return pattern{compiled, len(program.Inst)}, err
+	return 0
 }
 
 func (c *call) pattern() pattern { return c.patterns[c.text(0)] }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,7 +27,7 @@ type Template struct {
 // ParseTemplate returns a template even with a problem, so that mayGive can be
 // asked of it. The problem's line counts from the template's first.
 func ParseTemplate(text string) (*Template, *Problem) {
-	t := &Template{text: text, starts: []string{""}}
+	t := &Template{text: text, patterns: map[string]pattern{}, starts: []string{""}}
 	tree, trees := parse.New(""), map[string]*parse.Tree{}
 	tree.Mode = parse.SkipFuncCheck
 	if _, err := tree.Parse(text, "", "", trees); err != nil {
@@ -109,10 +110,8 @@ func (t *Template) checkCall(name string, args []parse.Node, piped int) error {
 	if !isLiteral {
 		return fmt.Errorf("%s needs its pattern in quotes, as its first argument", name)
 	}
-	if t.patterns == nil {
-		t.patterns = map[string]pattern{}
-	}
-	t.patterns[literal.Text], err = compilePattern(literal.Text)
+	compiled, err := regexp.Compile(literal.Text)
+	t.patterns[literal.Text] = pattern{compiled, ProgramSize(literal.Text)}
 	return err
 }
 

@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 )
 
 // MaxMessage bounds a message, which is stored on the Node.
@@ -49,18 +48,14 @@ func Clean(text string, limit int) string {
 	var clean strings.Builder
 	clean.Grow(min(len(text), limit))
 	for _, r := range text { // an invalid byte reads as U+FFFD
-		if r == '\n' || r == '\t' || unicode.IsGraphic(r) {
-			if clean.Len()+utf8.RuneLen(r) > limit {
-				break
-			}
-			clean.WriteRune(r)
-			continue
+		piece := string(r)
+		if r != '\n' && r != '\t' && !unicode.IsGraphic(r) {
+			piece = strings.Trim(strconv.QuoteRuneToASCII(r), "'")
 		}
-		escape := strings.Trim(strconv.QuoteRuneToASCII(r), "'")
-		if clean.Len()+len(escape) > limit {
+		if clean.Len()+len(piece) > limit {
 			break
 		}
-		clean.WriteString(escape)
+		clean.WriteString(piece)
 	}
 	return clean.String()
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -74,10 +75,8 @@ func stepsBackTo(start config.Check, readers map[string][]config.Check) int {
 				}
 			}
 		}
-		for _, reader := range next {
-			if reader.Name == start.Name {
-				return steps
-			}
+		if slices.ContainsFunc(next, func(reader config.Check) bool { return reader.Name == start.Name }) {
+			return steps
 		}
 		writers = next
 	}

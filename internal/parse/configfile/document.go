@@ -15,6 +15,13 @@ type scalar struct {
 
 func (s scalar) given() bool { return s.line.Number > 0 }
 
+func valuesOf(list []scalar) (values []string) {
+	for _, s := range list {
+		values = append(values, s.value)
+	}
+	return values
+}
+
 type document struct {
 	APIVersion scalar   `yaml:"apiVersion" enum:"muster.internal/v1" required:"true" doc:"Required, so that an empty file is an error and not an order to remove everything."`
 	Include    []scalar `yaml:"include" doc:"Files, or globs, to read before this one. Lists append, later values win, and a check with an earlier one's name changes only the fields that it gives."`

@@ -104,9 +104,6 @@ func (l *loader) reviewNFDRule(rule *nfd.Rule, line config.Line, optIn scalar) {
 		rule.Keys = slices.DeleteFunc(rule.Keys, isTaint)
 	}
 	for _, s := range rule.Keys {
-		if !isTaint(s) {
-			continue
-		}
 		l.sharedTaints([]config.Entry{{Key: s.Key}}, func(_ config.Entry, err error) { l.failf(line, "rule %q: %w", rule.Name, err) })
 	}
 }

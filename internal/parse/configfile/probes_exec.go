@@ -24,10 +24,7 @@ var (
 )
 
 func (l *loader) exec(d checkDoc) probe.Probe {
-	var command []string
-	for _, arg := range d.Exec {
-		command = append(command, arg.value)
-	}
+	command := valuesOf(d.Exec)
 	if len(command) == 0 || command[0] == "" {
 		l.failf(d.Self.line, "exec needs a command")
 		return probe.Exec{}

@@ -55,10 +55,7 @@ func (l *loader) sysfs(doc checkDoc) probe.Probe {
 	d := doc.Sysfs
 	p := probe.Sysfs{
 		Path: l.sysfsPath(d), Field: d.Field.value, Min: l.bound("min", d.Min), Max: l.bound("max", d.Max),
-		Within: l.duration(d.Within, 0), Optional: l.boolean(d.Optional),
-	}
-	for _, s := range d.Equals {
-		p.Equals = append(p.Equals, s.value)
+		Equals: valuesOf(d.Equals), Within: l.duration(d.Within, 0), Optional: l.boolean(d.Optional),
 	}
 	if d.MaxRise.given() {
 		var err error
@@ -116,10 +113,7 @@ func (l *loader) nvidiaSmi(doc checkDoc) probe.Probe {
 	if d.Command == nil {
 		return probe.NvidiaSmi{Command: []string{"nvidia-smi"}}
 	}
-	var command []string
-	for _, arg := range d.Command {
-		command = append(command, arg.value)
-	}
+	command := valuesOf(d.Command)
 	switch {
 	case len(command) == 0 || command[0] == "" || len(command) == 1 && commandLine.MatchString(command[0]):
 		l.failf(d.Self.line, "command needs a program and its arguments as a list, as in [chroot, /run/nvidia/driver, nvidia-smi]")

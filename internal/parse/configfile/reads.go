@@ -112,10 +112,7 @@ func (l *loader) checkDependencies(checkLines map[string]config.Line) {
 	for _, rule := range l.config.Rules {
 		ruleCheck := t.trace(rule.Facts())
 		for _, e := range rule.Entries {
-			checkFact := t.trace(e.Facts())
-			if checkFact == "" {
-				checkFact = ruleCheck
-			}
+			checkFact := cmp.Or(t.trace(e.Facts()), ruleCheck)
 			if e.Key.Kind == plan.Taint && checkFact != "" && e.Budget == nil {
 				l.failf(e.Line, "a rule that depends on %s cannot taint, since that would go round the budget; give the rule a budget, or the check a taint", checkFact)
 			}

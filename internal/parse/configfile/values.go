@@ -81,14 +81,12 @@ func (l *loader) percent(s scalar) (percent float64, isPercent bool) {
 }
 
 func (l *loader) globs(list []scalar) []string {
-	var globs []string
 	for _, s := range list {
 		if err := validGlob(s.value); err != nil {
 			l.failf(s.line, "%w", err)
 		}
-		globs = append(globs, s.value)
 	}
-	return globs
+	return valuesOf(list)
 }
 
 func validGlob(glob string) error {

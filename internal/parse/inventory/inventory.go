@@ -12,9 +12,7 @@ import (
 	"github.com/muster/muster/internal/model/facts"
 )
 
-const (
-	maxInventory = 16 << 20
-)
+const maxInventory = 16 << 20
 
 type inventoryFile facts.InventoryFile
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp/syntax"
 	"slices"
 	"strings"
 
@@ -237,12 +236,7 @@ func (p *ruleParser) test(n *yaml.Node, line int, what string) expr.Test {
 // compiledSize is about how many YAML values take the memory of a regular expression.
 func compiledSize(pattern string) int {
 	const overhead = 30
-	if parsed, err := syntax.Parse(pattern, syntax.Perl); err == nil {
-		if program, err := syntax.Compile(parsed.Simplify()); err == nil {
-			return overhead + len(program.Inst)
-		}
-	}
-	return overhead // NewTest reports the error
+	return overhead + nfd.ProgramSize(pattern)
 }
 
 func (p *ruleParser) values(n *yaml.Node, what string) map[string]string {

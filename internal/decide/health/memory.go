@@ -144,11 +144,6 @@ func Memories(node *corev1.Node) map[string]Memory {
 	return all
 }
 
-// IsEmpty reports whether there is nothing to store.
-func (m Memory) IsEmpty() bool {
-	return m.Boot == "" && len(m.Checks) == 0 && len(m.History) == 0 && m.Return.State == ""
-}
-
 // OpenFaults returns the faults that have not ended, by check name.
 func (m Memory) OpenFaults() (open []Fault) {
 	for _, name := range slices.Sorted(maps.Keys(m.Checks)) {

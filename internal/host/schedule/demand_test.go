@@ -10,7 +10,7 @@ import (
 
 func TestAResultShowsTheFailuresThatAreOver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		after := func(runs time.Duration) time.Time { return time.Now().Add(runs * interval) }
+		after := func(runs int) time.Time { return time.Now().Add(time.Duration(runs) * interval) }
 		want := []check.Failure{
 			{Began: after(2), Ended: after(4), Message: "run 3", Then: check.Passing},
 			{Began: after(7), Ended: after(10), Message: "run 8", Then: check.Unknown},

@@ -40,7 +40,7 @@ func TestARepeatIsHeldUntilItsNodeEarnsItsWayBack(t *testing.T) {
 	}
 	m.Has(sick)
 	awaitSlots(m.Rig, "lemon", m.Name)
-	m.Muster("why", m.Name).Expect(0, "check lemon is held: it has had 2 faults", "when `muster return lemon` passes")
+	awaitOutput(m.Rig, "check lemon is held: it has had 2 faults", "why", m.Name).Expect(0, "when `muster return lemon` passes")
 	m.Muster("nodes", "--problems", m.Name).Expect(0, "held")
 	m.Muster("clear", m.Name, "--check", "lemon").Expect(0, "only `muster return lemon` ends")
 	m.Muster("history", m.Name).Expect(0, "recovered, held")

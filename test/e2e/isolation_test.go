@@ -66,10 +66,10 @@ func TestASlotIsFreedOnceLeasesCanBeListedAgain(t *testing.T) {
 func TestTooManyFeatureLabelsGiveWayToTheConfigs(t *testing.T) {
 	m := rig.Shared(t).Machine("crowded", "featureFiles: $DIR/features")
 	var lines strings.Builder
-	for i := range 7000 {
+	for i := range 5000 {
 		fmt.Fprintf(&lines, "k%d\n", i)
 	}
-	m.Write("features/many", lines.String())
+	m.Write("features/with-a-long-name-that-the-record-repeats", lines.String())
 	a := m.Start()
 	m.Configure("featureFiles: $DIR/features\nlabels: {example.com/wanted: x}")
 	m.Await("label example.com/wanted=x", "label feature.node.kubernetes.io/k0")

@@ -54,7 +54,7 @@ func TestSilenceLiftsATaintAndFreesItsSlot(t *testing.T) {
 	if event := m.AwaitEvents("Tainted", 1)[0]; event.Type != corev1.EventTypeWarning || !strings.Contains(event.Message, "check hushed") {
 		t.Errorf("the Event is no warning that names the check: %+v", event)
 	}
-	awaitOutput(m.Rig, "Output", "why", m.Name, "hushed")
+	awaitOutput(m.Rig, "Agent devel", "why", m.Name, "hushed")
 	m.Muster("silence", m.Name, "--check", "hushd", "--for", "1h").Expect(1, `did you mean "hushed"?`)
 	m.Muster("silence", m.Name, "--check", "hushed").Expect(1, `"for" not set`)
 	m.Has("no annotation silence.muster.internal/hushd", "no annotation silence.muster.internal/hushed")

@@ -1,8 +1,10 @@
 package e2e_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"slices"
@@ -173,17 +175,19 @@ func TestACanaryThatDiesHaltsTheEditUntilAPersonGoesOn(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := newPacedFleet(rig.Shared(t), name, quickSoak+"labels: {a: 1}", 2)
 			canary, other := f.machines[0], f.machines[1]
-			// Once it has the edit it reaches no Lease, so it cannot pass however slow this test is.
+			// It cannot say that it has passed, however slow this test is to kill it.
 			canary.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-				if r.Method != http.MethodGet && strings.Contains(r.URL.Path, "/leases") && canary.Get().Labels["a"] == "2" {
+				body, _ := io.ReadAll(r.Body)
+				if bytes.Contains(body, []byte(`"passed":true`)) && strings.Contains(r.URL.Path, "/leases") {
 					panic(http.ErrAbortHandler)
 				}
+				r.Body = io.NopCloser(bytes.NewReader(body))
 				next.ServeHTTP(w, r)
 			})
 			f.start()
 			spared := other.Always("label a=1")
 			canary.Configure(quickSoak + "labels: {a: 2}")
-			canary.Await("label a=2")
+			f.agents[0].AwaitLog("Cannot reach the rollout's Leases")
 			f.agents[0].Process.Stop(os.Kill)
 			other.Configure(quickSoak + "labels: {a: 2}")
 			f.agents[1].AwaitMetric(1, "muster_rollout_waits_for", `reason="halted"`)

@@ -72,7 +72,7 @@ func newFleet(r *rig.Rig, size int) *fleet {
 	r.StopControllers() // no kubelet keeps these Nodes alive
 	r.Populate(size)
 	ctx := r.T.Context()
-	shared, err := sources.Open(ctx, config.Flags{Config: f.Path("config.yaml"), AttributePrefix: config.DefaultAttributePrefix}, "/", f.Name)
+	shared, err := sources.OpenSettled(ctx, config.Flags{Config: f.Path("config.yaml"), AttributePrefix: config.DefaultAttributePrefix}, "/", f.Name)
 	rig.Must(r.T, err)
 	go shared.Run(ctx, nil)
 	for i := range size {

@@ -41,6 +41,9 @@ const (
 	// startRate is the pods a second that a DaemonSet's controller creates by default.
 	startRate = 20
 
+	// A kubelet syncs a ConfigMap once a minute, so an edit reaches the agents over that long, in so many copies.
+	syncEvery = time.Minute
+	copies    = 25
 	// mostRequests is what one phase may cost each agent.
 	mostRequests = 20
 
@@ -56,8 +59,8 @@ checks:
 
 func TestMain(m *testing.M) { rig.Main(m) }
 
-// A fleet is agents in this process, which share this machine's facts and one
-// config. As in a DaemonSet, each is beside a kubelet, and has a connection of its
+// A fleet is agents in this process, which share this machine's facts and a few
+// copies of one config. As in a DaemonSet, each is beside a kubelet, and has a connection of its
 // own and a pod's token.
 type fleet struct {
 	*rig.Machine
@@ -67,24 +70,42 @@ type fleet struct {
 }
 
 func newFleet(r *rig.Rig, size int) *fleet {
-	f := &fleet{Machine: r.Machine("shared", fmt.Sprintf(fleetConfig, "r1")), ledger: &ledger{size: size}}
+	f := &fleet{Machine: r.Machine("shared", ""), ledger: &ledger{size: size}}
 	f.Write("ok", "")
 	r.StopControllers() // no kubelet keeps these Nodes alive
 	r.Populate(size)
 	ctx := r.T.Context()
-	shared, err := sources.OpenSettled(ctx, config.Flags{Config: f.Path("config.yaml"), AttributePrefix: config.DefaultAttributePrefix}, "/", f.Name)
-	rig.Must(r.T, err)
-	go shared.Run(ctx, nil)
+	var readers []*sources.Reader
+	for i := range copies {
+		f.writeCopy(i, fmt.Sprintf(fleetConfig, "r1"))
+		flags := config.Flags{Config: f.Path(fmt.Sprint(i, ".yaml")), AttributePrefix: config.DefaultAttributePrefix}
+		reader, err := sources.OpenSettled(ctx, flags, "/", f.Name)
+		rig.Must(r.T, err)
+		go reader.Run(ctx, nil)
+		readers = append(readers, reader)
+	}
 	for i := range size {
 		name := fmt.Sprintf("node-%04d", i)
 		credentials := r.Node(name).PodCredentials()
 		credentials.Wrap(func(next http.RoundTripper) http.RoundTripper { return recorder{f.ledger, name, next} })
-		a, err := agent.New(agent.Options{Name: name, Sources: shared, Cluster: credentials, Namespace: budget.DefaultNamespace, MaxWriteRate: 1, Log: klog.Logger{}})
+		a, err := agent.New(agent.Options{Name: name, Sources: readers[i%copies], Cluster: credentials, Namespace: budget.DefaultNamespace, MaxWriteRate: 1, Log: klog.Logger{}})
 		rig.Must(r.T, err)
 		f.agents = append(f.agents, a)
 	}
 	f.census = takeCensus(r)
 	return f
+}
+
+func (f *fleet) writeCopy(i int, config string) {
+	f.Write(fmt.Sprint(i, ".yaml"), "apiVersion: muster.internal/v1"+config)
+}
+
+func (f *fleet) deliver(config string) {
+	tick := time.Tick(syncEvery / copies)
+	for i := range copies {
+		<-tick
+		f.writeCopy(i, config)
+	}
 }
 
 func (f *fleet) await(what string, want int, count func() int) {
@@ -163,7 +184,7 @@ func (f *fleet) frugally(name string, do func()) {
 func (f *fleet) rollOut() (events float64) {
 	before := f.leaseEvents()
 	f.frugally("A whole rollout", func() {
-		f.Configure(fmt.Sprintf(fleetConfig, "r2"))
+		f.deliver(fmt.Sprintf(fleetConfig, "r2"))
 		f.awaitNodes(f.size, "label rack=r2")
 		f.awaitAgents("done", f.size, func(s agent.Status) bool { return s.Rollout.Took == "" })
 	})
@@ -216,11 +237,11 @@ func TestWholeFleet(t *testing.T) {
 
 	f.rollOut()
 	f.frugally("An edit halts", func() {
-		f.Configure(fmt.Sprintf(fleetConfig, "r3") + mistake)
+		f.deliver(fmt.Sprintf(fleetConfig, "r3") + mistake)
 		f.awaitAgents("halted", all-1, func(s agent.Status) bool { return s.Rollout.For == rollout.Halted })
 	})
 	f.frugally("It is taken back", func() {
-		f.Configure(fmt.Sprintf(fleetConfig, "r2"))
+		f.deliver(fmt.Sprintf(fleetConfig, "r2"))
 		f.awaitNodes(all, "label rack=r2")
 		f.awaitAgents("waiting", 0, func(s agent.Status) bool { return s.Rollout.Waits() })
 	})

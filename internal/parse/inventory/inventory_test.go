@@ -240,7 +240,7 @@ func TestARowPastItsLimitCostsOnlyItsHostAndLittleMemory(t *testing.T) {
 		runtime.ReadMemStats(&before)
 		got := Read(hostfs.OS, file, "n1")
 		runtime.ReadMemStats(&after)
-		if fact, allocated := got.Facts["inventory-rack"], after.TotalAlloc-before.TotalAlloc; fact.Where != "hosts.csv:3" || allocated > 8<<20 {
+		if fact, allocated := got.Facts["inventory-rack"], after.TotalAlloc-before.TotalAlloc; fact.Where != "hosts.csv:3" || allocated > 12<<20 { // the race detector doubles the copy of the file
 			t.Errorf("n1: %+v, error %v, after allocating %d MiB", fact, got.Err, allocated>>20)
 		}
 		if err := Read(hostfs.OS, file, "n0").Err; err == nil || !strings.Contains(err.Error(), "line 2: the row is past the limit of 256 KiB") {

@@ -87,3 +87,16 @@ func TestATaintThatMovesFromARuleToACheckIsLiftedInTurn(t *testing.T) {
 	f.Configure(oneByOne + "checks: [{name: disk, file: /a, taint: 'disk:NoSchedule'}]")
 	count(t, f, "taint disk:NoSchedule", 4)
 }
+
+func TestWhatTheLastReleaseHeldOrSoakedGoesOnAfterAnUpgrade(t *testing.T) {
+	f := sim.New(t, 2, oneByOne+"labels: {a: 1}")
+	soaking, waiting := f.Machines[0], f.Machines[1]
+	annotate(soaking, plan.MemoAnnotation(""), fmt.Sprintf(`{"version":1,"rollout":{"revision":"r","changed":%q}}`, f.Now.Format(time.RFC3339)))
+	soaking.Node.Labels["a"] = "2"
+	soaking.SetReady(false)
+	annotate(waiting, plan.MemoAnnotation(""), `{"version":1,"rollout":{"revision":"r","pending":{"label/a":"1"}}}`)
+	delete(waiting.Node.Labels, "a")
+	f.Configure(oneByOne + "labels: {a: 2}")
+	f.Run(time.Hour)
+	equal(t, "the halt, and the value that was kept", []bool{soaking.Decision.Rollout.Halting, waiting.Has("label a=1")}, []bool{true, true})
+}

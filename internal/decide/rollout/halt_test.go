@@ -185,3 +185,14 @@ func TestTakingBackALaterEditLeavesAHaltStanding(t *testing.T) {
 	f.Run(24 * time.Hour)
 	count(t, f, "label a=2", 1)
 }
+
+func TestRequiringAFailingCheckMakesOneStandaloneNodeNotReady(t *testing.T) {
+	f := sim.New(t, 5, "checks: [{name: a, file: /a}]", func(_ int, m *sim.Machine) {
+		m.Node.Status.NodeInfo.KubeletVersion = ""
+		m.Fail("a")
+	})
+	f.Configure("checks: [{name: a, file: /a, required: true}]")
+	f.Run(time.Hour)
+	count(t, f, "condition Ready=False", 1)
+	equal(t, "Nodes that know of the halt", len(waitingFor(f, rollout.Halted)), 4)
+}

@@ -64,7 +64,7 @@ func TestMistakesAreShownFirstReachFewNodesAndAreUndone(t *testing.T) {
 	})
 
 	// An eviction that nothing caps waits for a person, and then has a canary.
-	evicts := good + "rules: [{when: '!inventory-retired', taints: ['old:NoExecute']}]"
+	evicts := good + "rules: [{when: inventory-other = x, taints: ['old:NoExecute']}]"
 	draft.Configure(evicts)
 	preview().Expect(2, "CHANGE 200 node-0000,node-0001,node-0002 + taint old:NoExecute", "Only on `muster rollout approve`: 200 Nodes")
 	live.Configure(evicts)

@@ -38,6 +38,7 @@ func BenchmarkHardware(b *testing.B) {
 	cpu := func(before, after usage) float64 { return (after.cpu - before.cpu).Seconds() * 1000 / minutes }
 	base := cpu(withoutBefore, withoutAfter)
 	report("CPU a minute, added by hardware.yaml", cpu(withBefore, withAfter)-base, 15, "ms", fmt.Sprintf("without: %.1f", base))
-	report("resident, added by hardware.yaml", withAfter.resident-withoutAfter.resident, 1, "MiB", fmt.Sprintf("without: %.1f", withoutAfter.resident))
+	report("resident, added by hardware.yaml", withAfter.resident-withoutAfter.resident, 1, "MiB",
+		fmt.Sprintf("of which %.2f anonymous; without: %.1f", withAfter.anonymous-withoutAfter.anonymous, withoutAfter.resident))
 	report("writes, added by hardware.yaml", with.Writes()-without.Writes()-writes, 0, "", "")
 }

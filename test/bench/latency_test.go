@@ -102,7 +102,7 @@ func BenchmarkEdit(b *testing.B) {
 	next := watchNode(m.Node)
 	var edits, patches samples
 	for tick := time.Tick(100 * time.Millisecond); len(edits) < 200; {
-		m.Write("next.yaml", fmt.Sprintf("apiVersion: muster.internal/v1\n%slabels: {edit: %d}", usual, len(edits)))
+		m.Write("next.yaml", fmt.Sprintf("apiVersion: muster.internal/v1\n%slabels: {edit: %d}\nrollout: {maxNodes: 100%%}", usual, len(edits)))
 		<-tick
 		began := time.Now()
 		rig.Must(b, os.Rename(m.Path("next.yaml"), m.Path("config.yaml")))

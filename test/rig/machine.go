@@ -69,9 +69,10 @@ func (m *Machine) Write(name, text string) {
 		os.MkdirAll(filepath.Dir(m.Path(name)), 0o755),
 		os.WriteFile(m.Path(".new"), []byte(text), 0o755),
 		os.Rename(m.Path(".new"), m.Path(name)),
-		// An agent that starts now would wait for what looks just written.
-		os.Chtimes(m.Path(name), time.Time{}, settled),
-		os.Chtimes(filepath.Dir(m.Path(name)), time.Time{}, settled)))
+		// An agent that starts now would wait for what looks just written. inotify takes
+		// a change to one time alone for a write.
+		os.Chtimes(m.Path(name), settled, settled),
+		os.Chtimes(filepath.Dir(m.Path(name)), settled, settled)))
 }
 
 // Remove deletes one of the machine's files or directories.

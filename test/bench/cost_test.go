@@ -22,7 +22,7 @@ func BenchmarkBinary(b *testing.B) {
 		rig.Must(b, err)
 		return float64(info.Size()) / 1e6
 	}
-	report("stripped binary", megabytes(rig.Binary), 23, "MB", fmt.Sprintf("minimal client: %.1f", megabytes(buildMinimal(b))))
+	report("stripped binary", megabytes(rig.Binary), 20.5, "MB", fmt.Sprintf("minimal client: %.1f", megabytes(buildMinimal(b))))
 }
 
 // A usage is what a process has cost so far. Memory is in MiB.

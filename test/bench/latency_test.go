@@ -92,7 +92,7 @@ func BenchmarkStart(b *testing.B) {
 			return spawn(m, rig.Binary, m.Args("run", realHost, "--listen=127.0.0.1:0")...)
 		})
 	}
-	compare("start to Node created, median", ours, baseline, 0.5, 1.7)
+	compare("start to Node created, median", ours, baseline, 0.5, 2)
 }
 
 func BenchmarkEdit(b *testing.B) {

@@ -54,7 +54,7 @@ const benchLog = "root/var/log/kern.log"
 func watchingFaults(r *rig.Rig, name string) *rig.Machine {
 	config := "checks:\n"
 	for i, fault := range faults {
-		config += fmt.Sprintf("  - {name: f%d, logFile: {path: /var/log/kern.log, pattern: '%s'}, taint: 'f%[1]d:NoSchedule'}\n", i, fault.pattern)
+		config += fmt.Sprintf("  - {name: f%d, logFile: {path: /var/log/kern.log, pattern: '%s'}, taint: 'f%[1]d:NoSchedule', maxNodes: 100%%}\n", i, fault.pattern)
 	}
 	m := r.Machine(name, config)
 	m.Write(benchLog, "")
@@ -122,7 +122,7 @@ func monitoringFaults(r *rig.Rig, name string) *rig.Machine {
 	config := "npdPlugins: [monitor.json]\nchecks:\n"
 	var conditions, rules []string
 	for i, fault := range faults {
-		config += fmt.Sprintf("  - {name: f%d, taint: 'f%[1]d:NoSchedule'}\n", i)
+		config += fmt.Sprintf("  - {name: f%d, taint: 'f%[1]d:NoSchedule', maxNodes: 100%%}\n", i)
 		conditions = append(conditions, fmt.Sprintf(`{"type": "F%d", "reason": "Fine"}`, i))
 		rules = append(rules, fmt.Sprintf(`{"type": "permanent", "condition": "F%d", "reason": "F%[1]d", "pattern": %q}`, i, fault.pattern+".*"))
 	}

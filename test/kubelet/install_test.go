@@ -256,6 +256,9 @@ func (h host) guidesCommandsFindTheInstall(config string) {
 		{"facts --all host-arch", "1"},
 		{"rollout status", "1"},
 		{"doctor", "1 of 1 reports"},
+		{"clear metal --check disk", "cleared"},
+		{"out metal --reason repair", "metal out"},
+		{"return metal", "returning"},
 	} {
 		out := h.Muster(strings.Fields(c.line)...).Expect(0, c.want)
 		h.T.Logf("$ muster %s\n%s%s", c.line, out.Stdout, out.Stderr)

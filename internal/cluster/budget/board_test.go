@@ -61,11 +61,11 @@ func TestAWaiterWatchesItsOneSlotAndTakesItWhenItIsFreed(t *testing.T) {
 		after(time.Hour)
 		equal(t, "who holds it", []bool{holder.holds(turn), waiter.holds(turn)}, []bool{true, false})
 		equal(t, "the count that the holder shared", waiter.View().Counts[everyone], 200)
-		equal(t, "the waiter's requests", waiter.client.requests, map[string]int{"list": 1, "watch": 2})
+		equal(t, "the waiter's requests", waiter.client.sent(), map[string]int{"list": 1, "watch": 2})
 
 		holder.ask()
 		equal(t, "the waiter holds it", waiter.holds(turn), true)
-		equal(t, "the waiter's requests", waiter.client.requests, map[string]int{"list": 2, "watch": 2, "create": 1})
+		equal(t, "the waiter's requests", waiter.client.sent(), map[string]int{"list": 2, "watch": 2, "create": 1})
 	})
 }
 
@@ -112,7 +112,7 @@ func TestASlotIsKeptUntilTheHaltThatFollowsItCanBeSeen(t *testing.T) {
 		m := join(t, s, "a")
 		m.ask(turn)
 		m.ask(turns.Claim{Name: turns.StopName("e", "0"), Role: turns.Stop, Edit: "e", Causes: []turns.Cause{turns.TakenBack}, Raced: true})
-		equal(t, "the most Leases at once, and now", []int{s.most, len(s.holders())}, []int{2, 1})
+		equal(t, "the most Leases at once, and now", []int{s.mostAtOnce(), len(s.holders())}, []int{2, 1})
 	})
 }
 
@@ -144,7 +144,7 @@ func TestAnOlderAgentsSlotIsWaitedFor(t *testing.T) {
 		m.ask(turn)
 		after(time.Hour)
 		equal(t, "who has it", m.View().Claims[turn.Name].Node, "a")
-		equal(t, "creates", m.client.requests["create"], 0)
+		equal(t, "creates", m.client.sent()["create"], 0)
 		old.want(false)
 		after(10 * time.Second)
 		equal(t, "it holds the slot", m.holds(turn), true)
@@ -168,7 +168,7 @@ func TestOrdersArriveByWatchAndARefusalIsToldAndBacksOff(t *testing.T) {
 		refused.ask(turn)
 		after(time.Hour)
 		equal(t, "it is told so", refused.View().Refused, true)
-		if lists := refused.client.requests["list"]; lists > 25 {
+		if lists := refused.client.sent()["list"]; lists > 25 {
 			t.Errorf("it tried %d times in an hour", lists)
 		}
 	})

@@ -3,6 +3,7 @@ package budget
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strconv"
 	"sync"
@@ -63,6 +64,12 @@ func (s *store) holders() (names []string) {
 	return names
 }
 
+func (s *store) mostAtOnce() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.most
+}
+
 func matches(opts metav1.ListOptions, lease *coordinationv1.Lease) bool {
 	byLabel, _ := labels.Parse(opts.LabelSelector)
 	return byLabel.Matches(labels.Set(lease.Labels)) && fields.ParseSelectorOrDie(opts.FieldSelector).Matches(fields.Set{metav1.ObjectNameField: lease.Name})
@@ -90,6 +97,13 @@ func (c *client) begin(ctx context.Context, verb string) error {
 		return fault(ctx)
 	}
 	return nil
+}
+
+// sent returns how many requests there have been of each verb.
+func (c *client) sent() map[string]int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return maps.Clone(c.requests)
 }
 
 func (c *client) set(change func()) {

@@ -72,7 +72,7 @@ func TestAWaiterMakesNoRequestUntilASlotIsFreed(t *testing.T) {
 		waiter.want(true)
 		after(4 * time.Minute)
 		equal(t, "answers", []caps.Answer{holder.answer(), waiter.answer()}, []caps.Answer{caps.Granted, caps.Full})
-		equal(t, "the waiter's requests", waiter.client.requests, map[string]int{"list": 1, "watch": 1})
+		equal(t, "the waiter's requests", waiter.client.sent(), map[string]int{"list": 1, "watch": 1})
 
 		holder.want(false)
 		after(headStart + spread)
@@ -135,7 +135,7 @@ func TestABusyServerIsAskedLessAndLessHoweverItsErrorsAreWorded(t *testing.T) {
 		})
 		a.want(true)
 		after(10 * time.Minute)
-		if lists := a.client.requests["list"]; lists > 18 {
+		if lists := a.client.sent()["list"]; lists > 18 {
 			t.Errorf("it tried %d times in 10 minutes", lists)
 		}
 		a.client.set(func() { a.client.fault = nil })
@@ -157,7 +157,7 @@ func TestRefusalsBackOffAndAnOldSlotIsFreedInTheEnd(t *testing.T) {
 		})
 		a.want(false)
 		after(time.Hour)
-		if lists := a.client.requests["list"]; lists < 10 || lists > 25 {
+		if lists := a.client.sent()["list"]; lists < 10 || lists > 25 {
 			t.Errorf("it tried %d times in an hour", lists)
 		}
 		a.client.set(func() { a.client.fault = nil })
@@ -201,7 +201,7 @@ func TestAFleetThatFailsTogetherIsNotCountedByEachOfItsNodes(t *testing.T) {
 		for i := range 200 {
 			a := start(t, s, fmt.Sprint("n", i), caps.Need{Percent: 5})
 			a.want(true)
-			counts += a.client.requests["count"]
+			counts += a.client.sent()["count"]
 		}
 		equal(t, "slots", len(s.holders()), 10)
 		equal(t, "counts", counts, 1)
@@ -266,7 +266,7 @@ func TestTheCapHoldsAndNoSlotLeaksThroughCrashesAndLostReplies(t *testing.T) {
 				a.want(false)
 			}
 			after(2 * lateReply)
-			equal(t, "the most slots at once", s.most, most)
+			equal(t, "the most slots at once", s.mostAtOnce(), most)
 			equal(t, "holders", s.holders(), nil)
 		})
 	}

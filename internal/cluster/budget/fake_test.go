@@ -51,7 +51,7 @@ func (s *store) record(kind watch.EventType, lease *coordinationv1.Lease) *coord
 	s.history, s.most = append(s.history, watch.Event{Type: kind, Object: lease}), max(s.most, len(s.leases))
 	close(s.changed)
 	s.changed = make(chan struct{})
-	return lease
+	return lease.DeepCopy()
 }
 
 func (s *store) holders() (names []string) {
@@ -132,7 +132,7 @@ func (c *client) List(ctx context.Context, opts metav1.ListOptions) (*coordinati
 	list := &coordinationv1.LeaseList{ListMeta: metav1.ListMeta{ResourceVersion: strconv.Itoa(len(c.history))}}
 	for _, lease := range c.leases {
 		if matches(opts, lease) {
-			list.Items = append(list.Items, *lease)
+			list.Items = append(list.Items, *lease.DeepCopy())
 		}
 	}
 	return list, nil
@@ -163,7 +163,7 @@ func (c *client) Watch(ctx context.Context, opts metav1.ListOptions) (watch.Inte
 			for _, event := range news {
 				if matches(opts, event.Object.(*coordinationv1.Lease)) {
 					select {
-					case events <- event:
+					case events <- *event.DeepCopy():
 					case <-ctx.Done():
 					}
 				}

@@ -98,12 +98,13 @@ checks:
 	m.Await(healthy...)
 	end = m.Always(healthy...)
 	a.Stop()
-	startDecided(m)
+	a = startDecided(m)
+	a.Stop()
 	end()
 
-	// The order is still on the Node, and is not obeyed twice.
-	m.Remove("root/var/log/array.log")
-	m.Write("root/var/log/array.log", "md1: rebuild failed\n")
+	// A line counts although the agent was down. The order is still on the Node, and is not obeyed twice.
+	appendLine(m, "/var/log/array.log", "md1: rebuild failed")
+	m.Start()
 	m.Await(broken...)
 	equal(t, "the message", m.Condition("ArrayHealthy").Message, "md1: rebuild failed")
 }

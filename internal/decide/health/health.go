@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/expr"
 	"github.com/muster/muster/internal/model/orders"
+	"github.com/muster/muster/internal/model/probe"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -107,7 +108,9 @@ type verdict struct {
 	// demand is set while a return needs it run.
 	demand string
 
-	memory CheckMemory
+	// recalled is what memory was at the start, and resumeAt the bookmark that its probe is to go by.
+	memory, recalled CheckMemory
+	resumeAt         probe.Bookmark
 	// note is for the record, and before is what the record has now.
 	note, before plan.CheckNote
 	silence      *orders.Order
@@ -130,6 +133,7 @@ func Assess(in Input) *Assessment {
 	a.prove()
 	for _, v := range a.verdicts {
 		a.conclude(v)
+		a.moveBookmark(v)
 		a.remember(v)
 	}
 	a.Memory.trimHistory(in.Now)
@@ -179,7 +183,8 @@ func (a *Assessment) add(v *verdict) {
 			m.Replayed = time.Time{}
 		}
 	}
-	v.justBooted = m.Rebooted
+	a.recallBookmark(v)
+	v.justBooted, v.recalled = m.Rebooted, *m
 }
 
 func (v *verdict) inScope() bool { return v.Applies.Truth == expr.True }
@@ -324,7 +329,7 @@ func (a *Assessment) Probes() (specs []check.Spec) {
 	for _, v := range a.verdicts {
 		if v.Probe != nil && (v.demand != "" || v.probed()) {
 			spec := v.Spec
-			spec.Demand = v.demand
+			spec.Demand, spec.Bookmark = v.demand, v.resumeAt
 			specs = append(specs, spec)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster/muster/internal/model/config"
+	"github.com/muster/muster/internal/model/probe"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -56,6 +57,8 @@ type CheckMemory struct {
 	Cleared     int64     `json:"cleared,omitempty"`
 	Announced   int64     `json:"announced,omitempty"`
 	AnnouncedAt time.Time `json:"announcedAt,omitzero"`
+	// Bookmark is where the next process reads on in a log file.
+	Bookmark probe.Bookmark `json:"bookmark,omitzero"`
 }
 
 // Terms are what the config said of a check before any edit that is waiting.
@@ -196,14 +199,14 @@ func formerNames(in Input) map[string]string {
 		}
 	}
 	for _, c := range in.Checks {
-		if probe := unclaimed[c.Name].Probe; probe == "" || probe == c.ProbeID || in.Trial[c.Name] {
+		if id := unclaimed[c.Name].Probe; id == "" || id == c.ProbeID || in.Trial[c.Name] {
 			claim(c, c.Name)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(unclaimed)) {
-		probe := unclaimed[name].Probe
+		id := unclaimed[name].Probe
 		for _, c := range in.Checks {
-			if probe == c.ProbeID && !in.Trial[name] && !in.Trial[c.Name] {
+			if id == c.ProbeID && !in.Trial[name] && !in.Trial[c.Name] {
 				claim(c, name)
 			}
 		}
@@ -225,7 +228,7 @@ func (a *Assessment) remember(v *verdict) {
 		if m.Held == "" && !m.Fault.Open() {
 			m.Repeats = recent(m.Repeats, a.in.Now, v.Repeat.Within)
 		}
-		if m.troubled() || len(m.Repeats) > 0 || m.Cleared > 0 || m.Announced > 0 || !m.Replayed.IsZero() {
+		if m.troubled() || len(m.Repeats) > 0 || m.Cleared > 0 || m.Announced > 0 || !m.Replayed.IsZero() || !m.Bookmark.At.IsZero() {
 			m.Probe = v.ProbeID
 		}
 	}

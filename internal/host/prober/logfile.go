@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"regexp"
 	"slices"
@@ -13,24 +14,46 @@ import (
 	"github.com/muster/muster/internal/model/probe"
 )
 
-// A fileReader reads the lines that are added to a file. None is ever read
-// twice, so a line's position is the time since boot at which it was read.
+// A fileReader reads the lines that are added to a file, and those since a
+// watch's bookmark. A line's position is the time since boot at which it was read.
 // A file whose lines are dated is read from its start, and the date is the position.
-type fileReader struct{ tail tail }
+type fileReader struct {
+	stream *Stream
+	tail   tail
+	// began is where the tail started.
+	began probe.Bookmark
+}
 
 func (f *fileReader) read(ctx context.Context, out *dispatcher) error {
 	t := &f.tail
 	if out.format != nil {
-		t = &tail{host: t.host, path: t.path}
+		*t = tail{host: t.host, path: t.path}
+		return withAdvice(t.follow(ctx, out, f.passTo(out)))
 	}
+	t.beforeRead = func(file openLog) {
+		if f.began.At.IsZero() {
+			f.began = probe.Bookmark{Offset: t.offset, Tail: checksumBefore(file, t.offset), At: time.Now()}
+		}
+		f.resume(file, out)
+	}
+	t.afterRead = func(file openLog) { f.mark(file, out) }
+	err := t.follow(ctx, out, f.passTo(out))
+	if errors.Is(err, fs.ErrNotExist) && t.identity == nil {
+		t.noteTime()
+		f.mark(bytes.NewReader(nil), out) // all that is in it when it comes is new
+	}
+	return withAdvice(err)
+}
+
+func (f *fileReader) passTo(out *dispatcher) func(line []byte) {
 	var r record
-	return withAdvice(t.follow(ctx, out, func(line []byte) {
-		r.at, r.position, r.text = t.readAt, int64(t.readSinceBoot), bytes.TrimSuffix(line, []byte{'\r'})
+	return func(line []byte) {
+		r.at, r.position, r.text = f.tail.readAt, int64(f.tail.readSinceBoot), bytes.TrimSuffix(line, []byte{'\r'})
 		if out.format != nil {
 			out.format.sample(r.text)
 		}
 		out.record(&r)
-	}))
+	}
 }
 
 // A lineFormat reads a line as a node-problem-detector filelog monitor does.

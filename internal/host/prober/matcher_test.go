@@ -24,6 +24,8 @@ type heard struct {
 	live    bool
 	err     error
 	lost    int64
+	// from is given to the reader, and reached is the latest from it.
+	from, reached probe.Bookmark
 }
 
 func (r *recorder) update(change func(*heard)) {
@@ -38,6 +40,13 @@ func (r *recorder) Matched(m probe.Match) {
 func (r *recorder) CaughtUp()            { r.update(func(h *heard) { h.live, h.err = true, nil }) }
 func (r *recorder) Unreadable(err error) { r.update(func(h *heard) { h.live, h.err = false, err }) }
 func (r *recorder) Lost(records int64)   { r.update(func(h *heard) { h.lost += records }) }
+
+func (r *recorder) Reached(at probe.Bookmark) { r.update(func(h *heard) { h.reached = at }) }
+
+func (r *recorder) Resume() (from probe.Bookmark) {
+	r.update(func(h *heard) { from, h.from = h.from, probe.Bookmark{} })
+	return from
+}
 
 func (r *recorder) now() (copied heard) {
 	r.update(func(h *heard) { copied = *h })

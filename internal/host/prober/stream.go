@@ -31,6 +31,10 @@ type Listener interface {
 	Unreadable(error)
 	// Lost counts records that were overwritten, dropped or cut short.
 	Lost(records int64)
+	// Reached says how far a file has been read, just before the matches up to there.
+	Reached(probe.Bookmark)
+	// Resume returns, once, where an earlier process left the file. It is asked at each read.
+	Resume() probe.Bookmark
 }
 
 // A Watch is a Log and who wants to hear of it.
@@ -58,7 +62,7 @@ func NewStream(host Host, source probe.Source) *Stream {
 	case probe.Journal:
 		s.read = (&journalReader{host: host, directory: source.Path}).read
 	default:
-		s.read = (&fileReader{tail: tail{host: host, path: source.Path, skipBacklog: true}}).read
+		s.read = (&fileReader{stream: s, tail: tail{host: host, path: source.Path, skipBacklog: true}}).read
 	}
 	return s
 }

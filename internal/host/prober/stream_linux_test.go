@@ -136,6 +136,47 @@ func TestALogFileKeepsItsPlaceAcrossAReload(t *testing.T) {
 	follow(t, s, probe.Log{Pattern: "bad"}).awaitLines("bad 2")
 }
 
+func TestALogFileIsReadOnFromABookmark(t *testing.T) {
+	old := strings.Repeat("good\n", fingerprint) + "bad 0\n"
+	for name, c := range map[string]struct {
+		before, after string
+		want          []string
+	}{
+		"unchanged": {old, old, nil},
+		"added to":  {old, old + "bad 1\n" + old, []string{"bad 1", "bad 0"}},
+		"empty":     {"", "bad 1\n", []string{"bad 1"}},
+		"rotated":   {old, "bad 1\n", []string{"bad 1"}},
+		"edited":    {old, old[5:], nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, path := appLog(t, map[string]string{"var/log/app.log": c.before})
+			first := follow(t, s, probe.Log{Pattern: "bad"}).awaitLive()
+			first.stop()
+			must(t, os.WriteFile(path, []byte(c.after), 0o644))
+
+			f := follow(t, NewStream(s.host, s.source), probe.Log{Pattern: "bad"}).awaitLive()
+			f.update(func(h *heard) { h.from = first.now().reached })
+			appendTo(t, path, "good\n")
+			eventually(t, "it takes the bookmark", func() bool { return f.now().from.At.IsZero() })
+			appendTo(t, path, "bad, the last\n")
+			f.awaitLines(append(c.want, "bad, the last")...)
+			equal(t, name == "edited", !f.now().reached.Edited.IsZero())
+		})
+	}
+}
+
+func TestALogFileHasABookmarkWhileMissingAndNoneInItsDelay(t *testing.T) {
+	s, path := appLog(t, map[string]string{"var/log/other": ""})
+	f := follow(t, s, probe.Log{Pattern: "bad"})
+	f.awaitError("no such file")
+	f.stop()
+	equal(t, false, f.now().reached.At.IsZero())
+
+	appendTo(t, path, "bad\n")
+	f = follow(t, s, probe.Log{Pattern: "bad", Selection: probe.Selection{Delay: SinceBoot() + time.Hour}}).awaitLive()
+	equal(t, true, f.now().reached.At.IsZero())
+}
+
 func TestAnEndlessLineAndBinaryBytesAreBounded(t *testing.T) {
 	s, path := appLog(t, map[string]string{"var/log/app.log": ""})
 	f := follow(t, s, probe.Log{Pattern: "bad"}).awaitLive()

@@ -33,12 +33,16 @@ type tail struct {
 	path string
 	// skipBacklog starts at the end of the file, if it is there at the first try.
 	skipBacklog bool
+	// These are optional. afterRead is called before the lines are passed on.
+	beforeRead, afterRead func(openLog)
 
 	// offset is in the file that identity describes. lastBytes come just before it.
 	identity  fs.FileInfo
 	offset    int64
 	lastBytes []byte
 	lines     splitter
+	// edited is when the file was last found to be an edited copy.
+	edited time.Time
 
 	// readAt and readSinceBoot are when the latest data came. Asking for each line would be slow.
 	readAt        time.Time
@@ -109,10 +113,7 @@ func (t *tail) open() (openLog, error) {
 	return openLog{file, info}, err
 }
 
-func (t *tail) received(data []byte) {
-	t.readAt, t.readSinceBoot = time.Now(), SinceBoot()
-	t.lines.write(data)
-}
+func (t *tail) noteTime() { t.readAt, t.readSinceBoot = time.Now(), SinceBoot() }
 
 func (t *tail) caughtUp() {
 	t.live = true
@@ -159,7 +160,8 @@ func (t *tail) followDevice(ctx context.Context, file openLog) error {
 		case n == 0:
 			return fmt.Errorf("%s is not a log: it has ended", file.Name())
 		default:
-			t.received(buffer[:n])
+			t.noteTime()
+			t.lines.write(buffer[:n])
 		}
 	}
 	return ctx.Err()
@@ -190,7 +192,7 @@ func (t *tail) followFile(ctx context.Context, file openLog) error {
 		lastSeen = time.Now()
 		replaced := err == nil && isReplacedBy(file, current)
 		if replaced && changes.wasRenamedTo(ctx, current.Name()) {
-			t.lines.partial = nil // the copy has it too
+			t.lines.partial, t.edited = nil, time.Now() // the copy has that part too
 			t.seek(current, endOfCopiedLines(file, t.offset, current))
 		}
 		_ = current.Close()
@@ -219,6 +221,9 @@ func (t *tail) drain(ctx context.Context, file openLog, buffer []byte) error {
 		if !bytes.Equal(t.lastBytes, bytesBefore(file, t.offset, fingerprint)) {
 			t.seek(file, 0)
 		}
+		if t.beforeRead != nil {
+			t.beforeRead(file)
+		}
 		n, err := file.ReadAt(buffer, t.offset)
 		if err != nil && !errors.Is(err, io.EOF) {
 			return err
@@ -226,7 +231,11 @@ func (t *tail) drain(ctx context.Context, file openLog, buffer []byte) error {
 		t.offset += int64(n)
 		t.lastBytes = append(t.lastBytes, buffer[max(n-fingerprint, 0):n]...)
 		t.lastBytes = t.lastBytes[max(len(t.lastBytes)-fingerprint, 0):]
-		t.received(buffer[:n])
+		t.noteTime()
+		if t.afterRead != nil {
+			t.afterRead(file)
+		}
+		t.lines.write(buffer[:n])
 		if err != nil || t.offset >= file.info.Size() {
 			t.caughtUp()
 		}

@@ -84,6 +84,9 @@ type logCheck struct {
 	// counted are the newest matches, as many as make the check fail. Only the last has its Line.
 	counted    []check.Match
 	unreadable error
+	// bookmark is the first that a Spec has given. resumed is set once the stream has it.
+	bookmark probe.Bookmark
+	resumed  bool
 	// decided is closed once the backlog has been read, or could not be.
 	decided chan struct{}
 	// review is set while the passing of time alone may change the verdict.
@@ -111,6 +114,26 @@ func (l *logCheck) Lost(records int64) {
 	defer l.runner.mu.Unlock()
 	l.check.verdict.Lost += records
 	l.judge()
+}
+
+func (l *logCheck) Reached(at probe.Bookmark) {
+	l.runner.mu.Lock()
+	defer l.runner.mu.Unlock()
+	before := l.check.verdict.Bookmark
+	l.check.verdict.Bookmark = at
+	if l.isDecided() && l.check.ctx.Err() == nil && (before.At.IsZero() || !at.Edited.Equal(before.Edited)) {
+		l.runner.onResult(l.check.spec.Name, l.check.result())
+	}
+}
+
+func (l *logCheck) Resume() probe.Bookmark {
+	l.runner.mu.Lock()
+	defer l.runner.mu.Unlock()
+	if l.resumed {
+		return probe.Bookmark{}
+	}
+	l.resumed = !l.bookmark.At.IsZero()
+	return l.bookmark
 }
 
 func (l *logCheck) CaughtUp() { l.Unreadable(nil) }

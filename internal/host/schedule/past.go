@@ -7,20 +7,23 @@ import (
 	"github.com/muster/muster/internal/model/probe"
 )
 
-// Recall gives running checks the pasts in specs. One that was waiting for its
-// past, or whose past is of an earlier era, starts again with a run at once.
+// Recall gives running checks the pasts and bookmarks in specs. One that was waiting
+// for its past, or whose past is of an earlier era, starts again with a run at once.
 func (r *Runner) Recall(specs []check.Spec) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, spec := range specs {
 		if c := r.checks[spec.Name]; c != nil {
-			c.recall(spec.Past)
+			c.recall(spec)
 		}
 	}
 }
 
-func (c *running) recall(past *probe.Past) {
-	before := c.verdict.Result
+func (c *running) recall(spec check.Spec) {
+	if c.log != nil && c.log.bookmark.At.IsZero() {
+		c.log.bookmark = spec.Bookmark
+	}
+	past, before := spec.Past, c.verdict.Result
 	if past == nil || before.Past != nil && before.Past.Era >= past.Era {
 		return
 	}
@@ -35,7 +38,7 @@ func (c *running) recall(past *probe.Past) {
 
 // withoutPast returns the part of a spec that says whether a check has changed.
 func withoutPast(spec check.Spec) check.Spec {
-	spec.Past = nil
+	spec.Past, spec.Bookmark = nil, probe.Bookmark{}
 	return spec
 }
 

@@ -78,7 +78,7 @@ func (r *Runner) Start(ctx context.Context, specs []check.Spec) {
 	for _, spec := range specs {
 		old := before[spec.Name]
 		if old != nil && reflect.DeepEqual(old.spec, withoutPast(spec)) {
-			old.recall(spec.Past)
+			old.recall(spec)
 			r.checks[spec.Name] = old
 			delete(before, spec.Name)
 			continue
@@ -138,7 +138,7 @@ func (r *Runner) add(ctx context.Context, spec check.Spec) *running {
 	c.verdict.Past = spec.Past
 	c.reported = c.verdict.Result
 	if log, ok := spec.Probe.(probe.Log); ok {
-		c.log = &logCheck{runner: r, check: c, log: log, decided: make(chan struct{})}
+		c.log = &logCheck{runner: r, check: c, log: log, bookmark: spec.Bookmark, decided: make(chan struct{})}
 	}
 	r.checks[spec.Name] = c
 	return c

@@ -20,6 +20,8 @@ type Spec struct {
 	Demand string
 	// Past is for a probe that has one, and is nil until it is known.
 	Past *probe.Past
+	// Bookmark is where an earlier process left a log file, if that is known.
+	Bookmark probe.Bookmark
 }
 
 // State is the outcome of one run, or a check's verdict.
@@ -89,6 +91,8 @@ type Result struct {
 	// Total counts all matches, and Lost the log's records that were never read.
 	Total int64 `json:"total,omitempty"`
 	Lost  int64 `json:"lost,omitempty"`
+	// Bookmark is how far a log file has been read.
+	Bookmark probe.Bookmark `json:"bookmark,omitzero"`
 
 	// Past is what the probe remembers, if it has a past.
 	Past *probe.Past `json:"-"`

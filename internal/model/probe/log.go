@@ -90,3 +90,16 @@ type Match struct {
 	At       time.Time `json:"at"`
 	Line     string    `json:"line"`
 }
+
+// A Bookmark is a place in a log file whose lines have no dates, from which the
+// next process reads on. It is a stored format.
+type Bookmark struct {
+	Offset int64 `json:"offset,omitempty"`
+	// Head is a checksum of the file's first bytes, and Tail of those before Offset.
+	Head uint32 `json:"head,omitempty"`
+	Tail uint32 `json:"tail,omitempty"`
+	// At is when the reader was there. It is zero only if there is no bookmark.
+	At time.Time `json:"at"`
+	// Edited is when the reader last found old lines moved, which spoils earlier bookmarks.
+	Edited time.Time `json:"edited,omitzero"`
+}

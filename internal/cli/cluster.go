@@ -78,18 +78,20 @@ func (f *fleetFlags) selection(names []string) (fleet.Selection, error) {
 	return fleet.Selection{Names: names, Selector: f.selector}, err
 }
 
-// A labelFlag is empty, or a label's key.
-type labelFlag string
+// bindBy adds --by, which takes a label's key.
+func bindBy(cmd *cobra.Command, key *string, usage string) {
+	cmd.Flags().Func("by", usage, setIfValid(key, content.IsLabelKey, "a label's key"))
+}
 
-func (l *labelFlag) String() string { return string(*l) }
-func (l *labelFlag) Type() string   { return "label" }
-
-func (l *labelFlag) Set(text string) error {
-	if len(content.IsLabelKey(text)) > 0 {
-		return errors.New("it is not a label's key")
+// setIfValid returns the setter of a flag whose value must have no flaws.
+func setIfValid(value *string, flaws func(string) []string, what string) func(string) error {
+	return func(text string) error {
+		if len(flaws(text)) > 0 {
+			return errors.New("it is not " + what)
+		}
+		*value = text
+		return nil
 	}
-	*l = labelFlag(text)
-	return nil
 }
 
 // picked is the Nodes that a command works on.

@@ -33,7 +33,7 @@ type hostsFlags struct {
 func (f *hostsFlags) bind(cmd *cobra.Command) {
 	f.clusterFlags.bind(cmd)
 	f.bindNamespace(cmd)
-	cmd.Flags().Var((*namespaceFlag)(&f.hostsNamespace), "hosts-namespace", "the namespace of the hosts' ServiceAccounts (default: find it)")
+	cmd.Flags().Func("hosts-namespace", "the `namespace` of the hosts' ServiceAccounts (default: find it)", setNamespace(&f.hostsNamespace))
 }
 
 func (f *hostsFlags) admin(cmd *cobra.Command) (enroll.Admin, error) {
@@ -49,7 +49,8 @@ func (f *hostsFlags) admin(cmd *cobra.Command) (enroll.Admin, error) {
 	search.Hosts = f.hostsNamespace
 	found, err := search.FindWithHosts(cmd.Context())
 	warnIfAssumed(cmd, found)
-	return enroll.Admin{Client: client, Config: config, Install: found.Namespace, Namespace: found.Hosts}, err
+	announce := func() { cmd.PrintErrf("Waiting %v for the tokens to stop working.\n", enroll.RevocationLag) }
+	return enroll.Admin{Client: client, Config: config, Install: found.Namespace, Namespace: found.Hosts, OnWait: announce}, err
 }
 
 // parseHost is register.NodeName, except that an empty name is not this machine's.
@@ -127,7 +128,7 @@ func (f *enrollFlags) run(cmd *cobra.Command, args []string) (err error) {
 		return revokeCredentials(cmd, admin, name, joining)
 	}
 	if f.rejoin {
-		if err := admin.Rejoin(cmd.Context(), name, announceWait(cmd)); err != nil {
+		if err := admin.Rejoin(cmd.Context(), name); err != nil {
 			return err
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "The next host to join as %s gets its Node. To take that back, run `muster enroll %[1]s --revoke`.\n", name)
@@ -180,9 +181,7 @@ func (f *enrollFlags) issue(cmd *cobra.Command, admin enroll.Admin, name string,
 	if proxy, err := url.Parse(cluster.ProxyURL); err == nil && proxy.Host != "" {
 		printLines(cmd.OutOrStdout(), "", "It has the proxy "+proxy.Redacted()+"; --proxy-url changes that.")
 	}
-	for _, warning := range issued.Warnings {
-		warn(cmd, warning)
-	}
+	warn(cmd, issued.Warnings...)
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -17,18 +18,15 @@ func (f *fleetFlags) countFacts(cmd *cobra.Command, names []string) error {
 			return err
 		}
 	}
-	spreads, err := fromWholeSnapshot(cmd, f, func(s fleet.Snapshot) ([]fleet.Spread, error) { return s.Facts(names) })
-	if err != nil {
+	spreads, unread, err := fromSnapshot(cmd, f, nil, func(s fleet.Snapshot) ([]fleet.Spread, error) { return s.Facts(names) })
+	if err := cmp.Or(unread, err); err != nil {
 		return err
-	}
-	if wantsJSON(cmd) {
-		return printJSON(cmd, spreads)
 	}
 	rows := [][]cell{cells("FACT", "VALUE", "NODES", "SUCH AS")}
 	for _, spread := range spreads {
 		rows = append(rows, spreadRows(spread, len(names) > 0)...)
 	}
-	return printTable(cmd, fitTable(rows, screenWidth(cmd)))
+	return showTable(cmd, spreads, fitTable(rows, screenWidth(cmd)))
 }
 
 // spreadRows has only the commonest values, unless the fact was asked for by name.

@@ -148,15 +148,12 @@ func nameWarning(opts agent.Options) string {
 
 // warnOfSources names what could not be read, and input that has no effect.
 func warnOfSources(cmd *cobra.Command, snapshot *sources.Snapshot) {
-	for _, warning := range slices.Concat(snapshot.Config.Warnings, rules.RuleProblems(snapshot.Config, snapshot.Facts)) {
-		warn(cmd, warning)
-	}
+	warn(cmd, snapshot.Config.Warnings...)
+	warn(cmd, rules.RuleProblems(snapshot.Config, snapshot.Facts)...)
 	for _, source := range snapshot.Facts.Sorted() {
 		if source.Err != nil && !source.Invalid {
 			warn(cmd, validate.Unreadable(source.Name, source.Err))
 		}
-		for _, note := range source.Notes {
-			warn(cmd, note)
-		}
+		warn(cmd, source.Notes...)
 	}
 }

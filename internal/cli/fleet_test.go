@@ -98,12 +98,11 @@ func TestAFleetOf600FitsATerminalWithTheWorstFirst(t *testing.T) {
 	const width, height = 100, 12
 	t.Setenv("COLUMNS", fmt.Sprint(width))
 	var snapshot bytes.Buffer
-	err := fleet.Snapshot{Taken: taken, Hosts: func(yield func(fleet.Host, error) bool) {
+	err := fleet.Snapshot{Taken: taken, Hosts: func(visit func(fleet.Host)) error {
 		for i := range 600 {
-			if !yield(madeUpHost(t, i), nil) {
-				return
-			}
+			visit(madeUpHost(t, i))
 		}
+		return nil
 	}}.Write(&snapshot)
 	path := filepath.Join(t.TempDir(), "fleet.json")
 	if err := errors.Join(err, os.WriteFile(path, snapshot.Bytes(), 0o600)); err != nil {

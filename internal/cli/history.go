@@ -17,8 +17,8 @@ import (
 func newHistory() *cobra.Command {
 	var (
 		f     fleetFlags
-		since spanFlag
-		by    labelFlag
+		since time.Duration
+		by    string
 	)
 	cmd := &cobra.Command{
 		Use:   "history [NODE...]",
@@ -30,8 +30,11 @@ func newHistory() *cobra.Command {
 	}
 	f.bindSnapshot(cmd)
 	cmd.ValidArgsFunction = f.completeNodes
-	cmd.Flags().Var(&since, "since", "only the last `duration`, such as 12h or 7d")
-	cmd.Flags().Var(&by, "by", "count by node, by check or by a `label`")
+	cmd.Flags().Func("since", "only the last `duration`, such as 12h or 7d", func(text string) (err error) {
+		since, err = parseSpan(text)
+		return err
+	})
+	bindBy(cmd, &by, "count by node, by check or by a `label`")
 	bindOutput(cmd)
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		var (
@@ -39,7 +42,7 @@ func newHistory() *cobra.Command {
 			unresolved error
 		)
 		err := f.withNodes(cmd, names, func(s fleet.Snapshot) (err error) {
-			history, err = s.History(time.Duration(since), string(by))
+			history, err = s.History(since, by)
 			unresolved = s.Unread
 			return err
 		})
@@ -63,12 +66,11 @@ func (f *fleetFlags) withNodes(cmd *cobra.Command, names []string, use func(flee
 	if err != nil {
 		return err
 	}
-	return use(fleet.Snapshot{Taken: time.Now(), Unread: p.unresolved, Hosts: func(yield func(fleet.Host, error) bool) {
+	return use(fleet.Snapshot{Taken: time.Now(), Unread: p.unresolved, Hosts: func(visit func(fleet.Host)) error {
 		for _, node := range p.nodes {
-			if !yield(fleet.Host{Node: node}, nil) {
-				return
-			}
+			visit(fleet.Host{Node: node})
 		}
+		return nil
 	}})
 }
 
@@ -118,19 +120,8 @@ func endingOf(f fleet.Fault) cell {
 	return c
 }
 
-// A spanFlag is a duration that may be given in days.
-type spanFlag time.Duration
-
-func (s *spanFlag) Type() string { return "duration" }
-
-func (s *spanFlag) String() string {
-	if *s == 0 {
-		return ""
-	}
-	return time.Duration(*s).String()
-}
-
-func (s *spanFlag) Set(text string) error {
+// parseSpan reads a duration that may be given in days.
+func parseSpan(text string) (time.Duration, error) {
 	span, err := time.ParseDuration(text)
 	if days, inDays := strings.CutSuffix(text, "d"); inDays {
 		var n uint64
@@ -138,8 +129,7 @@ func (s *spanFlag) Set(text string) error {
 		span = time.Duration(n) * 24 * time.Hour
 	}
 	if err != nil || span <= 0 {
-		return errors.New("it is not a time such as 12h or 7d")
+		return 0, errors.New("it is not a time such as 12h or 7d")
 	}
-	*s = spanFlag(span)
-	return nil
+	return span, nil
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -15,23 +14,13 @@ import (
 	"github.com/muster/muster/internal/cluster/kube"
 )
 
-// A namespaceFlag is empty, or a namespace's name.
-type namespaceFlag string
-
-func (n *namespaceFlag) String() string { return string(*n) }
-func (n *namespaceFlag) Type() string   { return "namespace" }
-
-func (n *namespaceFlag) Set(text string) error {
-	if len(content.IsDNS1123Label(text)) > 0 {
-		return errors.New("it is not a namespace's name")
-	}
-	*n = namespaceFlag(text)
-	return nil
+func setNamespace(name *string) func(string) error {
+	return setIfValid(name, content.IsDNS1123Label, "a namespace's name")
 }
 
 // bindNamespace adds -n, for a command that reads an install's reports or slots.
 func (f *clusterFlags) bindNamespace(cmd *cobra.Command) {
-	cmd.Flags().VarP((*namespaceFlag)(&f.namespace), "namespace", "n", "the install's namespace (default: find it)")
+	cmd.Flags().FuncP("namespace", "n", "the install's `namespace` (default: find it)", setNamespace(&f.namespace))
 }
 
 // connect returns a client, and the install's namespace.

@@ -43,7 +43,7 @@ has not reported for 11 minutes. -o wide adds its version, hashes and last repor
 	flags.StringVar(&f.failing, "failing", "", "list only the Nodes where this `check` is failing")
 	flags.BoolVar(&f.problems, "problems", false, "list only what needs a person")
 	flags.BoolVar(&f.sum, "sum", false, "count the Nodes in each state")
-	flags.Var((*labelFlag)(&f.overview.By), "by", "with --sum, count by this label")
+	bindBy(cmd, &f.overview.By, "with --sum, count by this `label`")
 	bindOutput(cmd, "wide")
 	return cmd
 }
@@ -55,15 +55,7 @@ func (f *nodesFlags) run(cmd *cobra.Command, names []string) error {
 	if cmd.Flags().Changed("failing") {
 		f.overview.Failing = &f.failing
 	}
-	var (
-		summaries []fleet.Summary
-		unread    error
-	)
-	err := f.withSnapshot(cmd, names, func(s fleet.Snapshot) (err error) {
-		summaries, err = s.Summarize(f.overview)
-		unread = s.Unread
-		return err
-	})
+	summaries, unread, err := fromSnapshot(cmd, &f.fleetFlags, names, func(s fleet.Snapshot) ([]fleet.Summary, error) { return s.Summarize(f.overview) })
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -150,38 +151,27 @@ func (f *orderFlags) give(cmd *cobra.Command, names []string, c fleet.Command) e
 	if err != nil {
 		return err
 	}
-	var reports fleet.Reports
-	if c.Order != nil {
-		if f.check != "" {
-			if reports, err = f.readReports(cmd, p); err != nil {
-				return fmt.Errorf("cannot tell whether the agents have the check %s: %w", f.check, err)
-			}
-		}
-		if err := reports.KnownCheck(p.nodes, f.check); err != nil {
+	if c.Order == nil {
+		return f.report(cmd, p, f.writer(cmd, p).Give(cmd.Context(), p.nodes, c))
+	}
+	// Unless a check's name needs them, they are read after the writes, since a pause may be urgent.
+	readReports := sync.OnceValues(func() (fleet.Reports, error) { return f.readReports(cmd, p) })
+	if f.check != "" {
+		if reports, err := readReports(); err != nil {
+			return fmt.Errorf("cannot tell whether the agents have the check %s: %w", f.check, err)
+		} else if err := reports.KnownCheck(p.nodes, f.check); err != nil {
 			return fmt.Errorf("--check: %w", err)
 		}
-		*c.Order = f.order(cmd, p.client)
 	}
+	*c.Order = f.order(cmd, p.client)
 	results := f.writer(cmd, p).Give(cmd.Context(), p.nodes, c)
 	if f.all && c.Done == fleet.Paused {
 		warn(cmd, "this covers today's Nodes only; `muster rollout pause` also stops turns on those that join later")
 	}
-	if c.Order != nil {
-		f.warnOfSilent(cmd, p, reports)
-	}
-	return f.report(cmd, p, results)
-}
-
-// warnOfSilent comes after the writes, since a pause may be urgent.
-func (f *orderFlags) warnOfSilent(cmd *cobra.Command, p picked, reports fleet.Reports) {
-	if reports == nil {
-		var err error
-		if reports, err = f.readReports(cmd, p); err != nil {
-			warn(cmd, "cannot tell whether the agents are running: "+err.Error())
-			return
-		}
-	}
-	if silent := reports.Silent(p.nodes, time.Now()); len(silent) > 0 {
+	if reports, err := readReports(); err != nil {
+		warn(cmd, "cannot tell whether the agents are running: "+err.Error())
+	} else if silent := reports.Silent(p.nodes, time.Now()); len(silent) > 0 {
 		warn(cmd, fmt.Sprintf("no agent has reported lately on %s; one that is stopped obeys when it starts", fleet.SomeNames(silent)))
 	}
+	return f.report(cmd, p, results)
 }

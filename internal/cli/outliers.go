@@ -11,10 +11,8 @@ import (
 )
 
 func newOutliers() *cobra.Command {
-	var (
-		f  fleetFlags
-		by labelFlag
-	)
+	var f fleetFlags
+	var by string
 	cmd := &cobra.Command{
 		Use:   "outliers",
 		Short: "Find machines that differ from their likes",
@@ -25,11 +23,11 @@ most of its group's. It writes nothing, and exits 2 if there are any.`,
 		Args: cobra.NoArgs,
 	}
 	f.bindSnapshot(cmd)
-	cmd.Flags().Var(&by, "by", "group by this label instead")
+	bindBy(cmd, &by, "group by this `label` instead")
 	bindOutput(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		result, err := fromWholeSnapshot(cmd, &f, func(s fleet.Snapshot) (fleet.Comparison, error) { return s.Outliers(string(by)) })
-		if err != nil {
+		result, unread, err := fromSnapshot(cmd, &f, nil, func(s fleet.Snapshot) (fleet.Comparison, error) { return s.Outliers(by) })
+		if err := cmp.Or(unread, err); err != nil {
 			return err
 		}
 		return cmp.Or(show(cmd, result, printComparison), noIf(len(result.Outliers) > 0))

@@ -81,7 +81,9 @@ func printLines(w io.Writer, prefix, text string) {
 	}
 }
 
-func warn(cmd *cobra.Command, text string) { printLines(cmd.ErrOrStderr(), "warning: ", text) }
+func warn(cmd *cobra.Command, texts ...string) {
+	printLines(cmd.ErrOrStderr(), "warning: ", strings.Join(texts, "\n"))
+}
 
 func isTerminal(w io.Writer) bool {
 	file, ok := w.(*os.File)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -96,11 +97,11 @@ func (f *previewFlags) run(cmd *cobra.Command, node *nodeFlags) error {
 	if err != nil {
 		v.Warnings = append(v.Warnings, validate.Unreadable(facts.Inventory, err))
 	}
-	warn(cmd, strings.Join(v.Warnings, "\n"))
+	warn(cmd, v.Warnings...)
 
 	proposal := preview.Proposal{Config: c, Path: node.Config, Inventory: table, Instance: node.Instance}
-	result, err := fromWholeSnapshot(cmd, &f.fleetFlags, proposal.Run)
-	switch {
+	result, unread, err := fromSnapshot(cmd, &f.fleetFlags, nil, proposal.Run)
+	switch err := cmp.Or(unread, err); {
 	case err != nil:
 		return err
 	case result.Previewed == 0:
@@ -110,10 +111,7 @@ func (f *previewFlags) run(cmd *cobra.Command, node *nodeFlags) error {
 	if len(result.Refusing) > 0 {
 		v.Fail(fmt.Errorf("the agents on %s would refuse this config", fleet.SomeNames(result.Refusing)))
 	}
-	if len(v.Errors) > 0 {
-		return errors.Join(err, errors.New(strings.Join(v.Errors, "\n")))
-	}
-	if err != nil {
+	if err := errors.Join(err, v.Err()); err != nil {
 		return err
 	}
 	return f.verdict(cmd, result)

@@ -12,10 +12,8 @@ import (
 )
 
 func newRetire() *cobra.Command {
-	var (
-		f          hostsFlags
-		retirement enroll.Retirement
-	)
+	var f hostsFlags
+	var dryRun bool
 	cmd := &cobra.Command{
 		Use:   "retire NODE...",
 		Short: "Remove a host for good",
@@ -28,7 +26,7 @@ host has a kubelet, drain the Node first.`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	f.bind(cmd)
-	bindDryRun(cmd, &retirement.DryRun)
+	bindDryRun(cmd, &dryRun)
 	bindOutput(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		var hosts []string
@@ -44,14 +42,9 @@ host has a kubelet, drain the Node first.`,
 		if err != nil {
 			return err
 		}
-		retirement.OnWait = announceWait(cmd)
-		return printRetired(cmd, admin.Retire(cmd.Context(), slices.Compact(hosts), retirement), retirement.DryRun)
+		return printRetired(cmd, admin.Retire(cmd.Context(), slices.Compact(hosts), dryRun), dryRun)
 	}
 	return cmd
-}
-
-func announceWait(cmd *cobra.Command) func() {
-	return func() { cmd.PrintErrf("Waiting %v for the tokens to stop working.\n", enroll.RevocationLag) }
 }
 
 func printRetired(cmd *cobra.Command, results []enroll.Retired, dryRun bool) error {

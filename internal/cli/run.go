@@ -52,7 +52,7 @@ Files are reloaded when they change, and on SIGHUP. Stopping removes nothing.`,
 	}
 	f.bind(cmd)
 	flags := cmd.Flags()
-	flags.VarP((*namespaceFlag)(&f.namespace), "namespace", "n", "the install's namespace (default: the one that enrolled this host, else "+budget.DefaultNamespace+")")
+	flags.FuncP("namespace", "n", "the install's `namespace` (default: the one that enrolled this host, else "+budget.DefaultNamespace+")", setNamespace(&f.namespace))
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig `file` (default $KUBECONFIG, else the pod's credentials; never ~/.kube/config)")
 	flags.StringVar(&f.join, "join", "", "a join credential's `file`, to trade for this host's own if there is no --kubeconfig file yet")
 	flags.StringVar(&f.listen, "listen", defaultAddress, "the `host:port` for metrics, health and status; empty turns them off")

@@ -47,15 +47,14 @@ func (f *fleetFlags) bindSnapshot(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.snapshot, "snapshot", "", "read a `file` from muster snapshot, in place of a cluster")
 }
 
-// fromWholeSnapshot returns what compute makes of the picked hosts, unless any part of them cannot be read.
-func fromWholeSnapshot[T any](cmd *cobra.Command, f *fleetFlags, compute func(fleet.Snapshot) (T, error)) (result T, err error) {
-	err = f.withSnapshot(cmd, nil, func(snapshot fleet.Snapshot) error {
-		if err = snapshot.Unread; err == nil {
-			result, err = compute(snapshot)
-		}
+// fromSnapshot returns what compute makes of the picked hosts, and their [fleet.Snapshot.Unread].
+func fromSnapshot[T any](cmd *cobra.Command, f *fleetFlags, names []string, compute func(fleet.Snapshot) (T, error)) (result T, unread, err error) {
+	err = f.withSnapshot(cmd, names, func(snapshot fleet.Snapshot) (err error) {
+		unread = snapshot.Unread
+		result, err = compute(snapshot)
 		return err
 	})
-	return result, err
+	return result, unread, err
 }
 
 // withSnapshot calls use with the picked hosts, from --snapshot or else from the

@@ -64,12 +64,8 @@ func printValidations(cmd *cobra.Command, results []validate.Result) error {
 	var errs []error
 	var rows [][]cell
 	for _, v := range results {
-		for _, warning := range v.Warnings {
-			warn(cmd, warning)
-		}
-		for _, text := range v.Errors {
-			errs = append(errs, errors.New(text))
-		}
+		warn(cmd, v.Warnings...)
+		errs = append(errs, v.Err())
 		if v.File != "" {
 			rows = append(rows, cells("config", v.ConfigHash, v.File))
 		}
@@ -80,8 +76,8 @@ func printValidations(cmd *cobra.Command, results []validate.Result) error {
 	if wantsJSON(cmd) {
 		return errors.Join(append(errs, printJSON(cmd, results))...)
 	}
-	if len(errs) > 0 {
-		return errors.Join(errs...)
+	if err := errors.Join(errs...); err != nil {
+		return err
 	}
 	fmt.Fprintln(cmd.OutOrStdout(), "valid")
 	return printTable(cmd, rows)

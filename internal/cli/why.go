@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
@@ -31,36 +30,22 @@ condition or check.`,
 	f.bindNamespace(cmd)
 	bindOutput(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		p, err := f.pick(cmd, args[:1])
-		if err != nil {
-			return err
-		}
-		namespace, err := f.findNamespace(cmd, p.client)
-		if err != nil {
-			return err
-		}
-		evidence, err := fleet.Gather(cmd.Context(), p.client, namespace, p.nodes[0].Name)
-		if err != nil {
-			return err
-		}
 		key := strings.Join(args[1:], "")
-		explanation := evidence.Explain(key, time.Now())
-		for _, warning := range explanation.Warnings {
-			warn(cmd, warning)
+		explanation, _, err := fromSnapshot(cmd, &f, args[:1], func(s fleet.Snapshot) (fleet.Explanation, error) { return s.Explain(key) })
+		if err != nil {
+			return err
 		}
+		warn(cmd, explanation.Warnings...)
 		if key != "" && len(explanation.Findings) == 0 {
-			return fmt.Errorf("%s has no key or check %q; %s", explanation.Node, key, suggest.Hint(key, evidence.Names()))
+			return fmt.Errorf("%s has no key or check %q; %s", explanation.Node, key, suggest.Hint(key, explanation.Names))
 		}
-		if wantsJSON(cmd) {
-			return printJSON(cmd, explanation)
-		}
-		printExplanation(cmd.OutOrStdout(), explanation)
-		return nil
+		return show(cmd, explanation, printExplanation)
 	}
 	return cmd
 }
 
-func printExplanation(out io.Writer, e fleet.Explanation) {
+func printExplanation(cmd *cobra.Command, e fleet.Explanation) error {
+	out := cmd.OutOrStdout()
 	field := func(name, text string) {
 		for line := range strings.Lines(text) {
 			fmt.Fprintf(out, "  %-8s%s\n", name, textfile.Printable(strings.TrimSpace(line)))
@@ -96,6 +81,7 @@ func printExplanation(out io.Writer, e fleet.Explanation) {
 	if len(e.Findings) == 0 {
 		fmt.Fprintln(out, "\nIt has no taint, no failing check and no unwritten key.")
 	}
+	return nil
 }
 
 // age takes a time in the future, by another machine's clock, for now.

@@ -29,7 +29,7 @@ func TestStatusSaysWhoHaltsWhoWaitsAndHowTheTrialGoes(t *testing.T) {
 	})
 	f.Configure("labels: {a: 2}\nchecks: [{name: disk, file: /a, condition: Disk}]")
 	f.Run(time.Hour)
-	snapshot := fleet.Snapshot{Taken: f.Now, Hosts: func(yield func(fleet.Host, error) bool) {
+	snapshot := fleet.Snapshot{Taken: f.Now, Hosts: func(visit func(fleet.Host)) error {
 		for i, m := range f.Machines {
 			r := &report.Stored{Renewed: f.Now, Report: report.Report{Rollout: m.Decision.Rollout, Checks: m.Decision.Checks}}
 			host := fleet.Host{Node: m.Node, Reports: []*report.Stored{r}}
@@ -39,8 +39,9 @@ func TestStatusSaysWhoHaltsWhoWaitsAndHowTheTrialGoes(t *testing.T) {
 			case 5:
 				host.Reports = nil
 			}
-			yield(host, nil)
+			visit(host)
 		}
+		return nil
 	}}
 
 	status, err := Summarize(snapshot, "", f.View())

@@ -106,10 +106,7 @@ func Summarize(snapshot fleet.Snapshot, install string, view turns.View) (*Statu
 	for _, halt := range view.Halts(snapshot.Taken) {
 		edit(halt.Edit).Halts = append(edit(halt.Edit).Halts, halt)
 	}
-	for host, err := range snapshot.Hosts {
-		if err != nil {
-			return nil, err
-		}
+	err := snapshot.Hosts(func(host fleet.Host) {
 		for _, a := range agentsOn(host, install) {
 			if id := a.memory.Landed.Fleet; id != "" {
 				edit(id).Landed++
@@ -127,7 +124,7 @@ func Summarize(snapshot fleet.Snapshot, install string, view turns.View) (*Statu
 				edit(id).addWaiting(a, view)
 			}
 		}
-	}
+	})
 
 	status := &Status{Pause: view.Orders.Pause, Edits: slices.AppendSeq([]*Edit{}, maps.Values(edits))}
 	for _, e := range status.Edits {
@@ -138,7 +135,7 @@ func Summarize(snapshot fleet.Snapshot, install string, view turns.View) (*Statu
 	slices.SortFunc(status.Edits, func(a, b *Edit) int {
 		return cmp.Or(len(b.Halts)-len(a.Halts), len(b.Waiting)-len(a.Waiting), len(b.Soaking)-len(a.Soaking), b.Landed-a.Landed, strings.Compare(a.ID, b.ID))
 	})
-	return status, nil
+	return status, err
 }
 
 var worstFirst = []rollout.Reason{rollout.Halted, rollout.Access, rollout.Approval, rollout.Resume, rollout.Trial, rollout.ItsTurn}

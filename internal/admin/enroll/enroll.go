@@ -30,6 +30,8 @@ type Admin struct {
 	Config *rest.Config
 	// Install is the namespace of slots and reports, and Namespace that of the hosts' ServiceAccounts.
 	Install, Namespace string
+	// OnWait is called before each wait of [RevocationLag].
+	OnWait func()
 }
 
 // A Request says what kubeconfig to write.
@@ -145,8 +147,8 @@ func (a Admin) issue(ctx context.Context, r Request, g grant) (issued Issued, er
 }
 
 // Rejoin ends node's tokens, and lets one host have new ones for a join credential.
-// The Node stays as it is. onWait is called before the wait of [RevocationLag].
-func (a Admin) Rejoin(ctx context.Context, node string, onWait func()) error {
+// The Node stays as it is.
+func (a Admin) Rejoin(ctx context.Context, node string) error {
 	_, err := a.Client.ServiceAccounts(credential.JoinNamespace(a.Namespace)).Get(ctx, "default", metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return fmt.Errorf("no host can join here; install manifests/join, or use `muster enroll %s`", node)
@@ -162,7 +164,7 @@ func (a Admin) Rejoin(ctx context.Context, node string, onWait func()) error {
 	}
 	// While an old token still works, it could get a token of the new account.
 	if revoked {
-		if onWait(); !sleep.For(ctx, RevocationLag) {
+		if a.OnWait(); !sleep.For(ctx, RevocationLag) {
 			return ctx.Err()
 		}
 	}

@@ -25,13 +25,6 @@ const (
 	agentReacts = time.Second
 )
 
-// A Retirement says how to retire hosts.
-type Retirement struct {
-	DryRun bool
-	// OnWait is called before the wait of [RevocationLag].
-	OnWait func()
-}
-
 // Retired is what was done to one host, or in a dry run what would be.
 type Retired struct {
 	Host        string   `json:"host"`
@@ -47,49 +40,46 @@ type Retired struct {
 // Retire removes hosts for good. A running agent registers a deleted Node again,
 // so the Node goes only once the host's tokens have stopped working. Its heartbeat
 // and reports go with it, since it owns them. One failure does not stop the rest.
-func (a Admin) Retire(ctx context.Context, hosts []string, r Retirement) []Retired {
+func (a Admin) Retire(ctx context.Context, hosts []string, dryRun bool) []Retired {
+	var opts metav1.DeleteOptions
+	if dryRun {
+		opts.DryRun = []string{metav1.DryRunAll}
+	}
 	results := make([]Retired, len(hosts))
 	for i, host := range hosts {
 		results[i].Host = host
 	}
 	// each runs a step for the hosts that have not failed, and reports whether any exists.
-	each := func(step func(context.Context, *Retired, Retirement) error) (found bool) {
+	each := func(step func(context.Context, *Retired, metav1.DeleteOptions) error) (found bool) {
 		fleet.Each(len(results), func(i int) {
 			if results[i].Error != "" {
 				return
 			}
-			if err := step(ctx, &results[i], r); err != nil {
+			if err := step(ctx, &results[i], opts); err != nil {
 				results[i].Error = err.Error()
 			}
 		})
 		return slices.ContainsFunc(results, func(r Retired) bool { return r.Error == "" && (r.Revoked || r.hasNode) })
 	}
 
-	if each(a.revoke) && !r.DryRun {
-		r.OnWait()
+	if each(a.revoke) && !dryRun {
+		a.OnWait()
 		sleep.For(ctx, RevocationLag)
 	}
-	if each(a.remove) && !r.DryRun {
+	if each(a.remove) && !dryRun {
 		sleep.For(ctx, agentReacts)
 		each(a.confirm)
 	}
 	return results
 }
 
-func (r Retirement) deleteOptions() metav1.DeleteOptions {
-	if r.DryRun {
-		return metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}
-	}
-	return metav1.DeleteOptions{}
-}
-
-func (a Admin) revoke(ctx context.Context, result *Retired, r Retirement) error {
+func (a Admin) revoke(ctx context.Context, result *Retired, opts metav1.DeleteOptions) error {
 	node, err := a.Client.Nodes().Get(ctx, result.Host, metav1.GetOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("read the Node: %w", err)
 	}
 	result.hasNode = err == nil
-	err = a.Client.ServiceAccounts(a.Namespace).Delete(ctx, result.Host, r.deleteOptions())
+	err = a.Client.ServiceAccounts(a.Namespace).Delete(ctx, result.Host, opts)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("revoke: %w", err)
 	}
@@ -104,19 +94,19 @@ func (a Admin) revoke(ctx context.Context, result *Retired, r Retirement) error 
 	return nil
 }
 
-func (a Admin) remove(ctx context.Context, result *Retired, r Retirement) error {
+func (a Admin) remove(ctx context.Context, result *Retired, opts metav1.DeleteOptions) error {
 	slots, listErr := budget.List(ctx, a.Client.Leases(a.Install), result.Host)
-	err := a.Client.Nodes().Delete(ctx, result.Host, r.deleteOptions())
+	err := a.Client.Nodes().Delete(ctx, result.Host, opts)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("delete the Node: %w", err)
 	}
 	result.NodeDeleted = err == nil
 	// The garbage collector would free these too, in its own time.
-	result.Slots, err = fleet.Writer{Client: a.Client, Namespace: a.Install, DryRun: r.DryRun}.Free(ctx, slots)
+	result.Slots, err = fleet.Writer{Client: a.Client, Namespace: a.Install, DryRun: opts.DryRun != nil}.Free(ctx, slots)
 	return cmp.Or(err, listErr)
 }
 
-func (a Admin) confirm(ctx context.Context, result *Retired, _ Retirement) error {
+func (a Admin) confirm(ctx context.Context, result *Retired, _ metav1.DeleteOptions) error {
 	node, err := a.Client.Nodes().Get(ctx, result.Host, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/internal/cluster/report"
 	"github.com/muster/muster/internal/decide/rollout"
@@ -17,11 +18,25 @@ type Reports map[string][]*report.Stored
 
 // ReadReports returns reports that include those of nodes, or of every Node if nodes is nil.
 func ReadReports(ctx context.Context, client *kube.Client, namespace string, nodes []*corev1.Node) (Reports, error) {
-	only := ""
-	if len(nodes) == 1 {
-		only = nodes[0].Name
+	return report.List(ctx, client.Leases(namespace), soleName(nodes))
+}
+
+// slotsByNode is [ReadReports] for budget slots.
+func slotsByNode(ctx context.Context, client *kube.Client, namespace string, nodes []*corev1.Node) (map[string][]budget.Slot, error) {
+	slots, err := budget.List(ctx, client.Leases(namespace), soleName(nodes))
+	byNode := map[string][]budget.Slot{}
+	for _, slot := range slots {
+		byNode[slot.Node] = append(byNode[slot.Node], slot)
 	}
-	return report.List(ctx, client.Leases(namespace), only)
+	return byNode, err
+}
+
+// soleName returns "" unless there is just one Node, whose Leases can be listed alone.
+func soleName(nodes []*corev1.Node) string {
+	if len(nodes) == 1 {
+		return nodes[0].Name
+	}
+	return ""
 }
 
 // Of leaves out the reports of an earlier Node of the same name.

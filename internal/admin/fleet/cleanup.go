@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/cluster/budget"
@@ -37,7 +36,7 @@ func (w Writer) Clean(ctx context.Context, nodes []*corev1.Node, c Cleanup) []Re
 	if !w.DryRun && slices.ContainsFunc(results, Result.cleaned) {
 		sleep.For(ctx, agentReacts)
 	}
-	slots, listErr := Slots(ctx, w.Client, w.Namespace)
+	slots, listErr := slotsByNode(ctx, w.Client, w.Namespace, nil)
 	Each(len(results), func(i int) {
 		r := &results[i]
 		if r.cleaned() && !w.DryRun {

@@ -70,11 +70,11 @@ func ParseLabels(specs []string) (Edit, error) {
 
 // on edits node, and returns how that changed it.
 func (e Edit) on(node *corev1.Node, overwrite bool) ([]plan.Change, error) {
-	before := editable(node)
+	before := Keys(node)
 	if err := e.apply(node, overwrite); err != nil {
 		return nil, err
 	}
-	after := editable(node)
+	after := Keys(node)
 	var changes []plan.Change
 	for key, to := range after {
 		if from, there := before[key]; !there {
@@ -92,13 +92,23 @@ func (e Edit) on(node *corev1.Node, overwrite bool) ([]plan.Change, error) {
 	return changes, nil
 }
 
-func editable(node *corev1.Node) map[plan.Key]string {
+// Keys returns each key that is on node, with its value.
+func Keys(node *corev1.Node) map[plan.Key]string {
 	values := map[plan.Key]string{}
 	for name, value := range node.Labels {
 		values[plan.Key{Kind: plan.Label, Name: name}] = value
 	}
+	for name, value := range node.Annotations {
+		values[plan.Key{Kind: plan.Annotation, Name: name}] = value
+	}
 	for _, t := range node.Spec.Taints {
 		values[plan.TaintKey(t)] = t.Value
+	}
+	for _, c := range node.Status.Conditions {
+		values[plan.Key{Kind: plan.Condition, Name: string(c.Type)}] = string(c.Status)
+	}
+	for name, amount := range node.Status.Capacity {
+		values[plan.Key{Kind: plan.Resource, Name: string(name)}] = amount.String()
 	}
 	return values
 }
@@ -133,24 +143,16 @@ func (e Edit) Verify(nodes []*corev1.Node) []Result {
 
 // Edit makes the edit on each Node. Changing a value needs overwrite.
 func (w Writer) Edit(ctx context.Context, nodes []*corev1.Node, edit Edit, overwrite bool) []Result {
-	return w.forEach(nodes, func(node *corev1.Node) Result {
-		var changes []plan.Change
-		result := Result{Node: node.Name}
-		written, err := w.Update(ctx, node, func(node *corev1.Node) (err error) {
-			changes, err = edit.on(node, overwrite)
-			return err
-		})
-		if result.fail(err); err != nil {
-			return result
-		}
+	return w.updateEach(ctx, nodes, func(node *corev1.Node, result *Result) error {
+		changes, err := edit.on(node, overwrite)
 		result.Outcome, result.Changes = edit.outcome(changes), changes
-		owned := Owners(written)
+		owned := Owners(node)
 		for _, c := range changes {
 			if source, ok := owned[c.Key]; ok {
 				result.Warnings = append(result.Warnings,
 					fmt.Sprintf("muster owns %s %s (from %s), so its agent will put it back", c.Kind, c.Name, source))
 			}
 		}
-		return result
+		return err
 	})
 }

@@ -53,13 +53,7 @@ func (s Snapshot) History(span time.Duration, by string) (*History, error) {
 	if span > 0 {
 		h.From = s.Taken.Add(-span)
 	}
-	for host, err := range s.Hosts {
-		if err != nil {
-			return nil, err
-		}
-		h.Add(host.Node)
-	}
-	return h, nil
+	return h, s.Hosts(func(host Host) { h.Add(host.Node) })
 }
 
 // Add takes a Node's faults.

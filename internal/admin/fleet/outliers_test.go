@@ -97,12 +97,11 @@ func pool(t *testing.T, size int, changes ...change) (hosts []Host) {
 }
 
 func snapshotOf(hosts []Host) Snapshot {
-	return Snapshot{Taken: now, Hosts: func(yield func(Host, error) bool) {
+	return Snapshot{Taken: now, Hosts: func(visit func(Host)) error {
 		for _, host := range hosts {
-			if !yield(host, nil) {
-				return
-			}
+			visit(host)
 		}
+		return nil
 	}}
 }
 

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster/muster/internal/cluster/report"
 	"github.com/muster/muster/internal/decide/health"
 	"github.com/muster/muster/internal/model/orders"
 	"github.com/muster/muster/internal/sleep"
@@ -45,7 +46,7 @@ func (w Writer) TakeOut(ctx context.Context, nodes []*corev1.Node, order orders.
 
 // FreeSlots gives up the slots of the Nodes that were taken out, as their agents would if they ran.
 func (w Writer) FreeSlots(ctx context.Context, results []Result) error {
-	slots, err := Slots(ctx, w.Client, w.Namespace)
+	slots, err := slotsByNode(ctx, w.Client, w.Namespace, nil)
 	errs := make([]error, len(results))
 	Each(len(results), func(i int) {
 		if r := &results[i]; r.Outcome == TakenOut {
@@ -156,11 +157,11 @@ func (w Writer) AwaitReturns(ctx context.Context, results []Result, onProgress f
 		}
 		sleep.For(ctx, 500*time.Millisecond+time.Duration(len(open))*20*time.Millisecond)
 		if time.Since(reportsRead) > time.Minute {
-			var only []*corev1.Node
+			only := ""
 			if len(open) == 1 {
-				only = []*corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: open[0].Node}}}
+				only = open[0].Node
 			}
-			if fresh, err := ReadReports(ctx, w.Client, w.Namespace, only); err == nil {
+			if fresh, err := report.List(ctx, w.Client.Leases(w.Namespace), only); err == nil {
 				reports, reportsRead = fresh, time.Now()
 			}
 		}

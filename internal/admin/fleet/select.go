@@ -28,7 +28,11 @@ type Selection struct {
 // resolved, it returns the other Nodes along with the error.
 func Select(ctx context.Context, client *kube.Client, s Selection) ([]*corev1.Node, error) {
 	if len(s.Names) == 0 {
-		return listNodes(ctx, client, s.Selector)
+		var nodes []*corev1.Node
+		if err := eachNode(ctx, client, s.Selector, func(node *corev1.Node) { nodes = append(nodes, node) }); err != nil {
+			return nil, err
+		}
+		return nodes, nil
 	}
 	nodes, errs := make([]*corev1.Node, len(s.Names)), make([]error, len(s.Names))
 	Each(len(s.Names), func(i int) { nodes[i], errs[i] = resolve(ctx, client, strings.TrimPrefix(s.Names[i], "node/")) })
@@ -47,17 +51,18 @@ func resolve(ctx context.Context, client *kube.Client, name string) (*corev1.Nod
 	if name == "" || len(content.IsLabelValue(name)) > 0 {
 		return nil, missing // and it must not be read as a selector
 	}
-	matches, err := listNodes(ctx, client, fmt.Sprintf("%s in (%s,%s)", corev1.LabelHostname, name, strings.ToLower(name)))
+	selector := fmt.Sprintf("%s in (%s,%s)", corev1.LabelHostname, name, strings.ToLower(name))
+	matches, err := client.Nodes().List(ctx, metav1.ListOptions{LabelSelector: selector})
 	switch {
 	case err != nil:
-		return nil, err
-	case len(matches) == 0:
+		return nil, fmt.Errorf("list Nodes: %w", err)
+	case len(matches.Items) == 0:
 		return nil, missing
-	case len(matches) == 1:
-		return matches[0], nil
+	case len(matches.Items) == 1:
+		return &matches.Items[0], nil
 	}
 	var names []string
-	for _, node := range matches {
+	for _, node := range matches.Items {
 		names = append(names, node.Name)
 	}
 	return nil, fmt.Errorf("hostname %q is ambiguous; name one of its Nodes: %s", name, strings.Join(names, ", "))
@@ -71,21 +76,11 @@ func getNode(ctx context.Context, client *kube.Client, name string) (*corev1.Nod
 	return node, nil
 }
 
-func listNodes(ctx context.Context, client *kube.Client, selector string) (nodes []*corev1.Node, err error) {
-	err = eachNode(ctx, client, selector, func(node *corev1.Node) error {
-		nodes = append(nodes, node)
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	return nodes, nil
-}
-
-func eachNode(ctx context.Context, client *kube.Client, selector string, visit func(*corev1.Node) error) error {
+func eachNode(ctx context.Context, client *kube.Client, selector string, visit func(*corev1.Node)) error {
 	err := kube.Each(ctx, client.Nodes().List, metav1.ListOptions{LabelSelector: selector}, func(node *corev1.Node) error {
 		node.ManagedFields, node.Status.Images = nil, nil // most of a Node's size
-		return visit(node)
+		visit(node)
+		return nil
 	})
 	if err != nil {
 		return fmt.Errorf("list Nodes: %w", err)

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"runtime"
 	"slices"
 	"strings"
@@ -46,11 +45,11 @@ func (s Slot) String() string {
 	return budget.Slot{Name: s.Name, Budget: s.Budget, Group: s.Group}.String()
 }
 
-// A Snapshot is hosts as they were at one time. They come one by one, so that a
-// fleet need not fit in memory.
+// A Snapshot is hosts as they were at one time.
 type Snapshot struct {
 	Taken time.Time
-	Hosts iter.Seq2[Host, error]
+	// Hosts visits them one by one, so that a fleet need not fit in memory.
+	Hosts func(visit func(Host)) error
 	// Unread is why reports, slots or some of the named Nodes are missing.
 	Unread error
 }
@@ -71,7 +70,7 @@ func TakeSnapshot(ctx context.Context, client *kube.Client, namespace string, pi
 		}
 	}
 	reading.Go(func() { reports, reportsErr = ReadReports(ctx, client, namespace, named) })
-	reading.Go(func() { slots, slotsErr = Slots(ctx, client, namespace) })
+	reading.Go(func() { slots, slotsErr = slotsByNode(ctx, client, namespace, named) })
 	reading.Wait()
 	hostOf := func(node *corev1.Node) Host {
 		host := Host{Node: node, Reports: reports.Of(node)}
@@ -85,66 +84,48 @@ func TakeSnapshot(ctx context.Context, client *kube.Client, namespace string, pi
 		}
 		return host
 	}
-	hosts := func(yield func(Host, error) bool) {
+	hosts := func(visit func(Host)) error {
+		if named == nil {
+			return eachNode(ctx, client, picked.Selector, func(node *corev1.Node) { visit(hostOf(node)) })
+		}
 		for _, node := range named {
-			if !yield(hostOf(node), nil) {
-				return
-			}
+			visit(hostOf(node))
 		}
-		if named != nil {
-			return
-		}
-		err := eachNode(ctx, client, picked.Selector, func(node *corev1.Node) error {
-			if !yield(hostOf(node), nil) {
-				return errStopped
-			}
-			return nil
-		})
-		if err != nil && !errors.Is(err, errStopped) {
-			yield(Host{}, err)
-		}
+		return nil
 	}
 	return Snapshot{time.Now(), hosts, errors.Join(unresolved, cmp.Or(slotsErr, reportsErr))}, nil
 }
-
-var errStopped = errors.New("no more hosts are wanted")
 
 // Each calls visit with every host, on all processors at once.
 func (s Snapshot) Each(visit func(Host)) error {
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
-	for host, err := range s.Hosts {
+	err := s.Hosts(func(host Host) {
 		group.Go(func() error {
-			if err == nil {
-				visit(host)
-			}
-			return err
+			visit(host)
+			return nil
 		})
-	}
-	return group.Wait()
+	})
+	return cmp.Or(err, group.Wait())
 }
 
 // Matching returns the picked hosts of a snapshot that was read from a file.
 func (s Snapshot) Matching(picked Selection) (Snapshot, error) {
 	selector, err := labels.Parse(picked.Selector)
 	all := s.Hosts
-	s.Hosts = func(yield func(Host, error) bool) {
+	s.Hosts = func(visit func(Host)) error {
 		missing := slices.Clone(picked.Names)
-		for host, err := range all {
-			if err != nil {
-				yield(host, err)
-				return
-			}
+		err := all(func(host Host) {
 			names := func(name string) bool { return isNamed(host.Node, name) }
 			missing = slices.DeleteFunc(missing, names)
-			wanted := selector.Matches(labels.Set(host.Node.Labels)) && (len(picked.Names) == 0 || slices.ContainsFunc(picked.Names, names))
-			if wanted && !yield(host, nil) {
-				return
+			if selector.Matches(labels.Set(host.Node.Labels)) && (len(picked.Names) == 0 || slices.ContainsFunc(picked.Names, names)) {
+				visit(host)
 			}
+		})
+		if err == nil && len(missing) > 0 {
+			return fmt.Errorf("no Node has the name or hostname label %q", missing[0])
 		}
-		if len(missing) > 0 {
-			yield(Host{}, fmt.Errorf("no Node has the name or hostname label %q", missing[0]))
-		}
+		return err
 	}
 	return s, err
 }
@@ -159,15 +140,16 @@ func (s Snapshot) Write(w io.Writer) error {
 	out := bufio.NewWriter(w)
 	fmt.Fprintf(out, `{"snapshotVersion":%d,"taken":%q,"hosts":[`+"\n", snapshotVersion, s.Taken.UTC().Format(time.RFC3339))
 	encoder, separator := json.NewEncoder(out), ""
-	for host, err := range s.Hosts {
-		if err != nil {
-			return err
-		}
+	var writeErr error
+	err := s.Hosts(func(host Host) {
 		fmt.Fprint(out, separator)
 		if err := encoder.Encode(host); err != nil {
-			return fmt.Errorf("write the snapshot: %w", err)
+			writeErr = fmt.Errorf("write the snapshot: %w", err)
 		}
 		separator = ","
+	})
+	if err := cmp.Or(err, writeErr); err != nil {
+		return err
 	}
 	fmt.Fprintln(out, "]}")
 	return out.Flush()
@@ -199,7 +181,7 @@ func ReadSnapshot(r io.Reader) (Snapshot, error) {
 			if token, _ := decoder.Token(); token != json.Delim('[') || version == 0 || snapshot.Taken.IsZero() {
 				return snapshot, errNotSnapshot
 			}
-			snapshot.Hosts = readHosts(decoder)
+			snapshot.Hosts = func(visit func(Host)) error { return readHosts(decoder, visit) }
 			return snapshot, nil
 		default:
 			err = errors.Join(err, decoder.Decode(new(json.RawMessage)))
@@ -211,24 +193,19 @@ func ReadSnapshot(r io.Reader) (Snapshot, error) {
 	return snapshot, errNotSnapshot
 }
 
-func readHosts(decoder *json.Decoder) iter.Seq2[Host, error] {
-	return func(yield func(Host, error) bool) {
-		for number := 1; decoder.More(); number++ {
-			var host Host
-			err := decoder.Decode(&host)
-			if err == nil && host.Node == nil {
-				err = errors.New("it has no node")
-			}
-			if err != nil {
-				yield(host, fmt.Errorf("host %d: %w", number, err))
-				return
-			}
-			if !yield(host, nil) {
-				return
-			}
+func readHosts(decoder *json.Decoder, visit func(Host)) error {
+	for number := 1; decoder.More(); number++ {
+		var host Host
+		if err := decoder.Decode(&host); err != nil {
+			return fmt.Errorf("host %d: %w", number, err)
 		}
-		if token, _ := decoder.Token(); token != json.Delim(']') {
-			yield(Host{}, errors.New("it is cut short"))
+		if host.Node == nil {
+			return fmt.Errorf("host %d: it has no node", number)
 		}
+		visit(host)
 	}
+	if token, _ := decoder.Token(); token != json.Delim(']') {
+		return errors.New("it is cut short")
+	}
+	return nil
 }

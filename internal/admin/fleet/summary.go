@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,8 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/muster/muster/internal/cluster/budget"
-	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/internal/cluster/report"
 	"github.com/muster/muster/internal/decide/health"
 	"github.com/muster/muster/internal/model/check"
@@ -87,15 +84,15 @@ func (s Snapshot) Summarize(o Overview) ([]Summary, error) {
 		others  []*corev1.Node
 		reports = Reports{}
 	)
-	for host, err := range s.Hosts {
-		if err != nil {
-			return nil, err
-		}
+	err := s.Hosts(func(host Host) {
 		if summary := o.summarize(host, s.Taken); o.Failing == nil || slices.Contains(summary.Failing, *o.Failing) {
 			summaries = append(summaries, summary)
 		} else {
 			others, reports[host.Node.Name] = append(others, host.Node), host.Reports
 		}
+	})
+	if err != nil {
+		return nil, err
 	}
 	if o.Failing != nil && len(summaries) == 0 {
 		if err := reports.KnownCheck(others, *o.Failing); err != nil {
@@ -104,19 +101,6 @@ func (s Snapshot) Summarize(o Overview) ([]Summary, error) {
 	}
 	slices.SortFunc(summaries, func(a, b Summary) int { return strings.Compare(a.Name, b.Name) })
 	return summaries, nil
-}
-
-// Slots returns the budget slots by Node.
-func Slots(ctx context.Context, client *kube.Client, namespace string) (map[string][]budget.Slot, error) {
-	slots, err := budget.List(ctx, client.Leases(namespace), "")
-	if err != nil {
-		return nil, err
-	}
-	byNode := map[string][]budget.Slot{}
-	for _, slot := range slots {
-		byNode[slot.Node] = append(byNode[slot.Node], slot)
-	}
-	return byNode, nil
 }
 
 func (o Overview) summarize(host Host, now time.Time) Summary {

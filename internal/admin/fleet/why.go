@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,9 +11,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/muster/muster/internal/cluster/budget"
-	"github.com/muster/muster/internal/cluster/kube"
-	"github.com/muster/muster/internal/cluster/report"
 	"github.com/muster/muster/internal/decide/health"
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/orders"
@@ -30,6 +26,8 @@ type Explanation struct {
 	Return   string    `json:"return,omitempty"`
 	Findings []Finding `json:"findings"`
 	Warnings []string  `json:"warnings,omitempty"`
+	// Names has what else could have been asked about, for a hint.
+	Names []string `json:"-"`
 }
 
 // A Finding explains one key or check.
@@ -53,29 +51,9 @@ type Finding struct {
 
 const present = "present"
 
-// Evidence is what the cluster knows about a Node.
-type Evidence struct {
-	Node    *corev1.Node
-	Reports []*report.Stored
-	Slots   []budget.Slot
-	// Unread is why reports or slots may be missing.
-	Unread error
-}
-
-// Gather reads the evidence about a Node. Only the Node itself is needed.
-func Gather(ctx context.Context, client *kube.Client, namespace, name string) (Evidence, error) {
-	node, err := getNode(ctx, client, name) // with its managed fields, which Select may drop
-	if err != nil {
-		return Evidence{}, err
-	}
-	reports, reportsErr := ReadReports(ctx, client, namespace, []*corev1.Node{node})
-	slots, slotsErr := budget.List(ctx, client.Leases(namespace), name)
-	return Evidence{node, reports.Of(node), slots, cmp.Or(reportsErr, slotsErr)}, nil
-}
-
 // An explainer puts the accounts of a Node's agents together.
 type explainer struct {
-	Evidence
+	Host
 	records records
 	orders  orders.Orders
 	checks  []health.Status
@@ -83,17 +61,22 @@ type explainer struct {
 	capped  []health.Capped
 }
 
-// Explain covers each taint, each check that is not passing and each key that is
-// not written. If key is not empty, it covers whatever has that name, in any state.
-func (e Evidence) Explain(key string, now time.Time) Explanation {
-	given := orders.Read(e.Node, now)
-	x := explainer{Evidence: e, records: readRecords(e.Node), orders: given}
-	for _, r := range e.Reports {
+// Explain is for a snapshot of one host. It covers each taint, each check that is not passing and
+// each key that is not written. If key is not empty, it covers whatever has that name, in any state.
+func (s Snapshot) Explain(key string) (result Explanation, err error) {
+	err = s.Hosts(func(host Host) { result = host.explain(key, s.Taken, s.Unread) })
+	return result, err
+}
+
+func (h Host) explain(key string, now time.Time, unread error) Explanation {
+	given := orders.Read(h.Node, now)
+	x := explainer{Host: h, records: readRecords(h.Node), orders: given}
+	for _, r := range h.Reports {
 		x.checks, x.keys, x.capped = append(x.checks, r.Checks...), append(x.keys, r.Keys...), append(x.capped, r.Capped...)
 	}
 	x.addRecords()
-	result := Explanation{Node: e.Node.Name, Agents: agentsOf(e.Reports, now), Pause: given.Pause, Return: x.lastReturn(), Findings: []Finding{}}
-	result.Warnings = append(x.warnings(now), given.Malformed...)
+	result := Explanation{Node: h.Node.Name, Agents: agentsOf(h.Reports, now), Pause: given.Pause, Return: x.lastReturn(), Findings: []Finding{}}
+	result.Warnings, result.Names = append(x.warnings(now, unread), given.Malformed...), h.names()
 
 	findings := slices.Concat(x.taints(), x.otherChecks(key), x.unwritten(given.Pause != nil), x.named(key))
 	slices.SortStableFunc(findings, func(a, b Finding) int { return x.rank(a) - x.rank(b) })
@@ -106,8 +89,8 @@ func (e Evidence) Explain(key string, now time.Time) Explanation {
 	return result
 }
 
-func (x explainer) warnings(now time.Time) (warnings []string) {
-	if err := errors.Join(x.Unread, x.records.err); err != nil {
+func (x explainer) warnings(now time.Time, unread error) (warnings []string) {
+	if err := errors.Join(unread, x.records.err); err != nil {
 		warnings = append(warnings, err.Error())
 	} else if len(x.Reports) == 0 && len(x.records.each) > 0 {
 		warnings = append(warnings, "its agent has no report, so this is only what the Node itself says")
@@ -193,7 +176,7 @@ func (x explainer) check(name string) health.Status {
 
 func (x explainer) describeSlot(c health.Capped) string {
 	name := c.Slot
-	if i := slices.IndexFunc(x.Slots, func(s budget.Slot) bool { return s.Name == c.Slot }); i >= 0 {
+	if i := slices.IndexFunc(x.Slots, func(s Slot) bool { return s.Name == c.Slot }); i >= 0 {
 		name = x.Slots[i].String()
 	}
 	if c.Waiting {
@@ -303,16 +286,15 @@ func (x explainer) named(name string) (findings []Finding) {
 	return findings
 }
 
-// Names returns what [Evidence.Explain] could be asked about, for a hint.
-func (e Evidence) Names() []string {
-	names := slices.Collect(maps.Keys(e.Node.Labels))
-	for _, t := range e.Node.Spec.Taints {
+func (h Host) names() []string {
+	names := slices.Collect(maps.Keys(h.Node.Labels))
+	for _, t := range h.Node.Spec.Taints {
 		names = append(names, t.Key)
 	}
-	for _, c := range e.Node.Status.Conditions {
+	for _, c := range h.Node.Status.Conditions {
 		names = append(names, string(c.Type))
 	}
-	for _, r := range e.Reports {
+	for _, r := range h.Reports {
 		for _, c := range r.Checks {
 			names = append(names, c.Name)
 		}

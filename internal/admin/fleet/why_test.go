@@ -19,7 +19,7 @@ func TestWhyHasTheWorstFirst(t *testing.T) {
 	stored.Checks = []health.Status{{Name: "clock", State: check.Unknown}, {Name: "dns", State: check.Passing}, {Name: "xid", State: check.Failing}}
 	stored.Keys = []plan.Change{{Op: plan.Refused, Key: plan.Key{Kind: plan.Label, Name: "rack"}}}
 	var got []string
-	for _, f := range (Evidence{Node: node, Reports: []*report.Stored{stored}}).Explain("", now).Findings {
+	for _, f := range (Host{Node: node, Reports: []*report.Stored{stored}}).explain("", now, nil).Findings {
 		got = append(got, f.Name)
 	}
 	if diff := cmp.Diff([]string{"node.kubernetes.io/unreachable:NoExecute", "xid", "rack", "clock", "dedicated:NoSchedule"}, got); diff != "" {

@@ -89,7 +89,9 @@ func (w Writer) updateEach(ctx context.Context, nodes []*corev1.Node, change fun
 			result = Result{Node: node.Name}
 			return change(node, &result)
 		})
-		result.fail(err)
+		if err != nil {
+			return Result{Node: node.Name, Outcome: Failed, Error: err.Error()}
+		}
 		return result
 	})
 }

@@ -241,9 +241,9 @@ func orphans(node *corev1.Node, desired *plan.Desired) (found []plan.Change) {
 		return nil
 	}
 	owned := fleet.Owners(node)
-	for _, key := range keysOn(node) {
+	for key, value := range fleet.Keys(node) {
 		_, ours := owned[key]
-		value, _ := key.Value(node)
+		ours = ours || key.Kind == plan.Annotation && strings.Contains(key.Name, "muster.internal/")
 		want, mentioned := desired.Keys[key]
 		maintained := ours || mentioned && want.State != plan.Absent || key.KubeletOwned() || key.Validate(value) != nil
 		if !maintained && desired.TakesOver(key) {
@@ -251,25 +251,4 @@ func orphans(node *corev1.Node, desired *plan.Desired) (found []plan.Change) {
 		}
 	}
 	return found
-}
-
-func keysOn(node *corev1.Node) (keys []plan.Key) {
-	for name := range node.Labels {
-		keys = append(keys, plan.Key{Kind: plan.Label, Name: name})
-	}
-	for name := range node.Annotations {
-		if !strings.Contains(name, "muster.internal/") {
-			keys = append(keys, plan.Key{Kind: plan.Annotation, Name: name})
-		}
-	}
-	for _, t := range node.Spec.Taints {
-		keys = append(keys, plan.TaintKey(t))
-	}
-	for _, c := range node.Status.Conditions {
-		keys = append(keys, plan.Key{Kind: plan.Condition, Name: string(c.Type)})
-	}
-	for name := range node.Status.Capacity {
-		keys = append(keys, plan.Key{Kind: plan.Resource, Name: string(name)})
-	}
-	return keys
 }

@@ -56,12 +56,11 @@ func running(t testing.TB, name, text string, cpus int) fleet.Host {
 }
 
 func fleetOf(hosts ...fleet.Host) fleet.Snapshot {
-	return fleet.Snapshot{Taken: time.Now(), Hosts: func(yield func(fleet.Host, error) bool) {
+	return fleet.Snapshot{Taken: time.Now(), Hosts: func(visit func(fleet.Host)) error {
 		for _, host := range hosts {
-			if !yield(host, nil) {
-				return
-			}
+			visit(host)
 		}
+		return nil
 	}}
 }
 

@@ -31,6 +31,14 @@ func (v *Result) Fail(errs ...error) {
 	}
 }
 
+// Err returns the errors as one, or nil.
+func (v *Result) Err() error {
+	if len(v.Errors) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(v.Errors, "\n"))
+}
+
 // Check adds the flaws of a config that has loaded, and of its sources. With
 // strict, a warning is an error.
 func (v *Result) Check(c *config.Config, set facts.Set, strict bool) {

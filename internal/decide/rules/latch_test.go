@@ -214,6 +214,30 @@ func TestASilenceKeepsTheTaintOffUntilItEnds(t *testing.T) {
 	w.want(taintK, "a")
 }
 
+func TestASilenceKeepsOffTheTaintOfARuleThatReadsTheCheck(t *testing.T) {
+	for when, want := range map[string]string{
+		`"!check-a"`:                      gone,
+		`check-a=false`:                   gone,
+		`{all: ["!check-a", "!check-b"]}`: gone,
+		`{any: ["!check-a", "!check-b"]}`: "a",
+	} {
+		w := newWorld(t, `budgets: {all: {maxNodes: 100%}}
+checks: [{name: a, file: /a, condition: A}, {name: b, file: /b, condition: B}]
+rules:
+- {when: `+when+`, taints: ["k=a:NoSchedule"], labels: {down: 1}, budget: all}
+- {when: check-a, taints: ["passes:NoSchedule"], budget: all}`)
+		w.verdict("a", check.Failing, "")
+		w.verdict("b", check.Failing, "")
+		w.want(taintK, "a")
+		w.annotate(orders.SilenceAnnotation("a"), orders.Order{At: w.Now, Until: w.Now.Add(time.Hour)})
+		w.want(taintK, want)
+		w.want(plan.Key{Kind: plan.Taint, Name: "passes:NoSchedule"}, gone)
+		w.wantLabels("down=1")
+		w.wait(time.Hour)
+		w.want(taintK, "a")
+	}
+}
+
 func TestAPauseChangesNoKeyAndForgetsNoFault(t *testing.T) {
 	const checks = "\nchecks: [{name: a, file: /a, until: cleared, taint: 'k=a:NoSchedule', maxNodes: 1}]"
 	w := newWorld(t, "labels: {a: 1, b: 1}"+checks)

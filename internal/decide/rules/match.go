@@ -32,8 +32,35 @@ func (e *evaluation) applies(scope config.Scope) expr.Result {
 func (e *evaluation) rule(rule *config.Rule) {
 	applies := e.applies(rule.Scope)
 	for i := range rule.Entries {
-		e.entry(&rule.Entries[i], applies)
+		if entry := &rule.Entries[i]; entry.Key.Kind == plan.Taint {
+			e.entry(entry, e.unlessSilenced(rule.When, applies))
+		} else {
+			e.entry(entry, applies)
+		}
 	}
+}
+
+// unlessSilenced keeps a rule's taint off if it would be off with the silenced
+// checks passing. A silence never adds one.
+func (e *evaluation) unlessSilenced(when expr.Condition, applies expr.Result) expr.Result {
+	if when != nil && len(e.orders.Silences) > 0 {
+		if silenced := when.Eval(silencedFacts{e}); silenced.Truth < applies.Truth {
+			return silenced
+		}
+	}
+	return applies
+}
+
+// silencedFacts has each silenced check passing.
+type silencedFacts struct{ *evaluation }
+
+func (s silencedFacts) Lookup(name string) (fact facts.Fact, found bool, doubt string) {
+	fact, found, doubt = s.evaluation.Lookup(name)
+	check, isCheck := strings.CutPrefix(name, facts.Check+"-")
+	if isCheck && hasKey(s.orders.Silences, check) && (found || doubt != "") {
+		return facts.Fact{Value: "true", Where: "a silence"}, true, ""
+	}
+	return fact, found, doubt
 }
 
 // entry adds one entry to what is desired, given whether its rule applies.

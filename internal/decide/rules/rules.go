@@ -77,7 +77,7 @@ type Decision struct {
 // Decide returns what follows from w. It changes nothing that w refers to.
 func Decide(w World) Decision {
 	e := newEvaluation(w)
-	d := Decision{Orders: orders.Read(e.Node, w.Now)}
+	d := Decision{Orders: e.orders}
 	before := e.lastMemo()
 
 	// The keys come in layers, of which the later wins.
@@ -134,6 +134,7 @@ type evaluation struct {
 	World
 	record    plan.Record
 	recordErr error // which the plan reports
+	orders    orders.Orders
 	health    *health.Assessment
 
 	desired plan.Desired
@@ -147,6 +148,7 @@ type evaluation struct {
 func newEvaluation(w World) *evaluation {
 	e := &evaluation{World: w, budgets: map[plan.Key]*config.Budget{}, labels: map[string]plannedLabel{}}
 	e.record, e.recordErr = plan.ReadRecord(w.Node, w.Config.Instance)
+	e.orders = orders.Read(w.Node, w.Now)
 	e.desired = plan.Desired{TakeOver: w.Config.TakeOver, Instance: w.Config.Instance, Keys: make(map[plan.Key]plan.Want, len(e.record.Keys)+16)}
 	e.desired.MemoVersion = MemoVersion
 	if err := plan.CheckMemo(w.Node, w.Config.Instance, MemoVersion); err != nil {

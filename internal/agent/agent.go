@@ -149,6 +149,8 @@ func (a *Agent) Run(ctx context.Context) error {
 	if a.opts.DryRun {
 		a.opts.Log.Info("Dry run: nothing will be written")
 	} else {
+		a.loop.presence = new(presence)
+		defer a.loop.presence.end()
 		workers.Go(func() { a.events.deliver(ctx) })
 		workers.Go(func() { a.slots.Run(ctx) })
 		workers.Go(func() { a.board.Run(ctx) })

@@ -42,6 +42,9 @@ func (a *Agent) Once(ctx context.Context) error {
 	defer workers.Wait()
 	defer stop()
 	if !a.opts.DryRun {
+		if err := a.refuseBesideAgent(ctx); err != nil {
+			return err
+		}
 		workers.Go(func() { a.events.deliver(ctx) })
 	}
 	a.announcer.sources(&sources.Snapshot{}, a.snapshot.Load())

@@ -33,6 +33,8 @@ type loopState struct {
 	// announced has, by check, the last match that has had its Event.
 	announced map[string]int64
 	timer     *time.Timer
+	// presence is nil unless the agent stays, and writes.
+	presence *presence
 }
 
 // An outcome is the latest pass, as other goroutines see it.
@@ -51,6 +53,9 @@ func (a *Agent) decide(ctx context.Context, node *corev1.Node) (plan.Desired, er
 	snapshot := a.snapshot.Load()
 	a.forgetOldPasses(node.UID, snapshot.Facts.Value("host-boot_id"))
 	a.checks.Observe(ctx, node)
+	if a.loop.presence != nil {
+		a.loop.presence.show(ctx, node.UID, snapshot.Config.Instance)
+	}
 
 	world := a.world(snapshot, node)
 	world.Announced = a.loop.announced

@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -140,6 +141,7 @@ resources: {example.com/r: 1}`)
 	equal(t, "refusals after another pass", a.Metric("muster_api_requests_total", `code="403"`, `verb="PATCH"`), refusals)
 	equal(t, "times the remedy was logged", strings.Count(a.Log(), "muster enroll"), 2)
 	m.AwaitEvents("KeysNotWritten", 1)
+	a.Stop()
 	m.Do("run", "--once").Expect(1, `label "node-role.kubernetes.io/db" was refused`, "1 more")
 }
 
@@ -187,6 +189,19 @@ func TestRecordThatWouldOverflowIsRefused(t *testing.T) {
 	m.Create(rig.Set("annotation theirs=" + strings.Repeat("x", 200<<10)))
 	m.Do("run", "--once").Expect(1, "256 KiB")
 	m.Has("no annotation big", "no "+record)
+}
+
+func TestOnceLeavesARunningAgentsNodeAlone(t *testing.T) {
+	m := rig.Shared(t).Machine("once-beside", "")
+	a := m.Start("--node-labels=a=b")
+	m.Await("label a=b")
+	a.AwaitLog("Standalone") // which ends its first pass
+	m.Do("run", "--once").Expect(1, "is running on this host", "--instance")
+	m.Do("run", "--once", "--dry-run").Expect(0)
+	m.Do("run", "--once", "--instance=other", "--node-labels=c=d").Expect(0)
+	a.Process.Stop(os.Kill)
+	m.Do("run", "--once").Expect(0)
+	m.Has("no label a", "label c=d")
 }
 
 func TestPlanShowsWhatRunThenDoes(t *testing.T) {

@@ -28,8 +28,8 @@ labels: {rack: "${inventory-rack}", row: "${inventory-row}"}`)
 	if message := m.AwaitEvents("SourceInvalid", 1)[0].Message; !strings.Contains(message, "3") || !strings.Contains(message, "2") {
 		t.Errorf("the Event does not name both lines: %s", message)
 	}
-	m.Do("run", "--once").Expect(1, "racks.csv")
 	a.Stop()
+	m.Do("run", "--once").Expect(1, "racks.csv")
 	m.Remove("racks.csv")
 	a = m.Start()
 	equal(t, "source_readable", a.Metric("muster_source_readable", `source="inventory"`), 0)

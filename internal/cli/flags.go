@@ -74,6 +74,7 @@ func bindInstance(cmd *cobra.Command, instance *string) {
 
 func bindAddress(cmd *cobra.Command, address *string) {
 	cmd.Flags().StringVar(address, "address", cmp.Or(os.Getenv("MUSTER_ADDRESS"), defaultAddress), "the `host:port` that the agent listens on; also $MUSTER_ADDRESS")
+	cmd.PreRunE = func(*cobra.Command, []string) error { return checkAddress(*address) }
 }
 
 // checkAddress refuses what no agent could ever listen on.

@@ -26,9 +26,6 @@ func newStatus() *cobra.Command {
 	bindAddress(cmd, &address)
 	bindOutput(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := checkAddress(address); err != nil {
-			return err
-		}
 		status, err := agent.Ask(cmd.Context(), address)
 		if err != nil {
 			return err

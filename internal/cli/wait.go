@@ -33,9 +33,6 @@ server and no Node, and waits for the agent to start. It exits 2 on a timeout.`,
 		if timeout < 0 {
 			return fmt.Errorf("--timeout: %v is negative", timeout)
 		}
-		if err := checkAddress(address); err != nil {
-			return err
-		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), cmp.Or(timeout, never))
 		defer cancel()
 		waitingFor, err := agent.Await(ctx, address, names, gates, func(what string) { printLines(cmd.ErrOrStderr(), "waiting for ", what) })

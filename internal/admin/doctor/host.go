@@ -93,7 +93,7 @@ func (k kubelet) findings(checks []checkTaint) (findings []Finding) {
 	}
 	for _, t := range k.taints {
 		lifted := slices.ContainsFunc(checks, func(c checkTaint) bool { return c.node == k.node && c.gate && c.taint.MatchTaint(&t) })
-		if _, there := taint.Find(k.node.Spec.Taints, t); !there && !lifted {
+		if !hasTaint(k.node.Spec.Taints, t) && !lifted {
 			taints = append(taints, t.ToString())
 		}
 	}

@@ -122,7 +122,7 @@ func karpenter(pools map[string][]corev1.Taint, all []checkTaint) []Finding {
 	var t tally
 	for _, c := range all {
 		pool := c.node.Labels[nodePoolLabel]
-		if startup, exists := pools[pool]; c.gate && exists && !slices.ContainsFunc(startup, matches(c.taint)) {
+		if startup, exists := pools[pool]; c.gate && exists && !hasTaint(startup, c.taint) {
 			t.add(c.node.Name, Finding{"autoscaler", Warning,
 				"Karpenter's NodePool " + pool + " does not have " + c.taint.ToString() + ", of gate " + c.check + ", as a startup taint",
 				"add it to the NodePool's spec.template.spec.startupTaints"})

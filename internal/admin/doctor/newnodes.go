@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"time"
 
@@ -63,20 +62,16 @@ func (a arrival) newNodes(all []checkTaint) []Finding {
 }
 
 func (a arrival) protection(c checkTaint) Finding {
-	has := func(taints []corev1.Taint) bool {
-		_, found := taint.Find(taints, c.taint)
-		return found
-	}
 	protects := "gate " + c.check + " protects a new Node, since "
 	name := c.taint.ToString()
 	admitted, asked := a.admitted[c.namespace]
 	here := a.kubelet.node == c.node
 	switch {
-	case has(admitted):
+	case hasTaint(admitted, c.taint):
 		return Finding{"new Nodes", OK, protects + "the API server adds " + name, ""}
-	case has(a.pools[c.node.Labels[nodePoolLabel]]):
+	case hasTaint(a.pools[c.node.Labels[nodePoolLabel]], c.taint):
 		return Finding{"new Nodes", OK, protects + "Karpenter adds " + name, ""}
-	case here && has(a.kubelet.taints):
+	case here && hasTaint(a.kubelet.taints, c.taint):
 		return Finding{"new Nodes", OK, protects + "the kubelet registers with " + name, ""}
 	}
 	const onlyIf = " protects a new Node only if "
@@ -109,7 +104,7 @@ func stranded(sets []daemonSet, nodes []*corev1.Node, all []checkTaint, now time
 	var t tally
 	for _, node := range nodes {
 		for _, have := range node.Spec.Taints {
-			if slices.ContainsFunc(listed, matches(have)) && !slices.ContainsFunc(driven[node], matches(have)) && now.Sub(node.CreationTimestamp.Time) > agentStarts {
+			if hasTaint(listed, have) && !hasTaint(driven[node], have) && now.Sub(node.CreationTimestamp.Time) > agentStarts {
 				t.add(node.Name, Finding{"gates", Problem, "the Node has " + have.ToString() + ", and no agent there has a gate to lift it",
 					"get the agent running there, or drop the taint from the DaemonSet's annotation " + gatesAnnotation + " and run `muster taint NODE " + have.Key + "-`"})
 			}
@@ -118,6 +113,7 @@ func stranded(sets []daemonSet, nodes []*corev1.Node, all []checkTaint, now time
 	return t.findings()
 }
 
-func matches(t corev1.Taint) func(corev1.Taint) bool {
-	return func(other corev1.Taint) bool { return t.MatchTaint(&other) }
+func hasTaint(list []corev1.Taint, t corev1.Taint) bool {
+	_, found := taint.Find(list, t)
+	return found
 }

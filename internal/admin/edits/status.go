@@ -99,7 +99,7 @@ func Summarize(snapshot fleet.Snapshot, install string, view turns.View) (*Statu
 	edits := map[string]*Edit{}
 	edit := func(id string) *Edit {
 		if edits[id] == nil {
-			edits[id] = &Edit{ID: id, Soaking: []string{}, Halts: []turns.Halt{}, Waiting: []string{}, Stale: []string{}, Reasons: []*Reason{}, Trials: []*Trial{}}
+			edits[id] = &Edit{ID: id, Soaking: []string{}, Halts: []turns.Halt{}, Waiting: []string{}, Stale: []string{}, Reasons: []*Reason{}, Trials: []*Trial{}, changes: preview.Groups{}}
 		}
 		return edits[id]
 	}

@@ -2,7 +2,6 @@ package preview
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -26,21 +25,18 @@ type groupID struct {
 	status string
 }
 
-// Groups adds up the changes to many Nodes, in any order. The zero value is empty.
-type Groups struct{ byID map[groupID]*Group }
+// Groups adds up the changes to many Nodes, in any order.
+type Groups map[groupID]*Group
 
 // Add counts one change to one Node.
-func (all *Groups) Add(node string, c plan.Change) {
+func (all Groups) Add(node string, c plan.Change) {
 	id := groupID{op: c.Op, key: c.Key}
 	if c.Kind == plan.Condition {
 		id.status = c.To
 	}
-	g := all.byID[id]
+	g := all[id]
 	if g == nil {
-		if all.byID == nil {
-			all.byID = map[groupID]*Group{}
-		}
-		all.byID[id] = &Group{Change: c, Nodes: []string{node}}
+		all[id] = &Group{Change: c, Nodes: []string{node}}
 		return
 	}
 	g.Varies = g.Varies || g.From != c.From || g.To != c.To
@@ -52,9 +48,9 @@ func (all *Groups) Add(node string, c plan.Change) {
 }
 
 // Sorted returns the groups, the most harmful first.
-func (all *Groups) Sorted() []Group {
+func (all Groups) Sorted() []Group {
 	groups := []Group{}
-	for g := range maps.Values(all.byID) {
+	for _, g := range all {
 		slices.Sort(g.Nodes)
 		groups = append(groups, *g)
 	}

@@ -49,7 +49,7 @@ func (p Proposal) Run(hosts fleet.Snapshot) (*Result, error) {
 	demand := p.Config.Demand()
 	p.read = demand.Sources()
 	p.published = facts.Demand{Facts: p.Config.Publish, Features: demand.Features}.Sources()
-	tally := tally{total: Result{Taken: hosts.Taken}, limits: map[caps.Need]int{}}
+	tally := tally{total: Result{Taken: hosts.Taken}, groups: Groups{}, limits: map[caps.Need]int{}}
 	err := hosts.Each(func(host fleet.Host) { tally.add(host.Node.Name, p.on(host, hosts.Taken)) })
 	return tally.result(), err
 }

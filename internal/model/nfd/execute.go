@@ -137,7 +137,7 @@ func (x *execution) loop(b *parse.BranchNode, over, dot value) error {
 		if err := x.spend(1); err != nil {
 			return err
 		}
-		key, v := item(i, len(b.Pipe.Decl) == 2)
+		key, v := item(i)
 		// With one variable it is the item, and with two the key and the item.
 		for j, name := range b.Pipe.Decl {
 			assigned := v
@@ -160,13 +160,13 @@ func (x *execution) loop(b *parse.BranchNode, over, dot value) error {
 	return nil
 }
 
-// An itemFunc returns the i-th item of something, and if asked its key.
-type itemFunc func(i int, withKey bool) (key, item value)
+// An itemFunc returns the i-th item of something, and its key.
+type itemFunc func(i int) (key, item value)
 
 func itemsOf(v value) (count int, item itemFunc, err error) {
 	switch v := v.(type) {
 	case int:
-		return v, func(i int, _ bool) (value, value) { return nil, i }, nil
+		return v, func(i int) (value, value) { return nil, i }, nil
 	case []element:
 		return len(v), inOrder(v), nil
 	case list:
@@ -182,17 +182,12 @@ func itemsOf(v value) (count int, item itemFunc, err error) {
 }
 
 func inOrder[T any](items []T) itemFunc {
-	return func(i int, withKey bool) (key, item value) {
-		if withKey {
-			key = i
-		}
-		return key, items[i]
-	}
+	return func(i int) (value, value) { return i, items[i] }
 }
 
 func byKey[T any](items map[string]T) itemFunc {
 	keys := slices.Sorted(maps.Keys(items))
-	return func(i int, _ bool) (value, value) { return keys[i], items[keys[i]] }
+	return func(i int) (value, value) { return keys[i], items[keys[i]] }
 }
 
 func (x *execution) find(name string) (*variable, error) {

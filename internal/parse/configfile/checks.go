@@ -76,14 +76,11 @@ func (l *loader) check(d checkDoc) config.Check {
 	} else {
 		l.checkExpect(d)
 	}
-	c.Interval, c.Timeout = 10*time.Second, 3*time.Second
-	c.FailureThreshold, c.SuccessThreshold = d.thresholds()
-	scheduleHardware(&c)
+	setProbeDefaults(&c)
 
 	if c.ProbeID = probeID(d.probeDoc); c.Expect != nil {
 		c.ProbeID = probeID(d.Expect)
 	}
-	c.ReadsLog, c.Windowed = d.log()
 	c.Event = l.boolean(d.NotifyOnly)
 	if c.Event && !c.ReadsLog {
 		l.failf(d.NotifyOnly.line, "notifyOnly needs kernelLog, journal or logFile")
@@ -92,6 +89,22 @@ func (l *loader) check(d checkDoc) config.Check {
 	c.Until.Reboot = c.ReadsLog && !c.Windowed && !c.Event
 	l.effects(d, &c)
 	return c
+}
+
+// setProbeDefaults sets what follows from the kind of a check's probe.
+func setProbeDefaults(c *config.Check) {
+	c.Interval, c.Timeout, c.FailureThreshold, c.SuccessThreshold = 10*time.Second, 3*time.Second, 3, 2
+	switch p := c.Probe.(type) {
+	case probe.Log:
+		c.FailureThreshold, c.SuccessThreshold = 1, 1
+		c.ReadsLog, c.Windowed = true, p.Within != 0
+	case check.NodeCondition: // its reporter has already made up its mind
+		c.FailureThreshold, c.SuccessThreshold = 1, 1
+	case probe.Devices, probe.NVMe: // they cost more than most, and their subject does not change by the second
+		c.Interval, c.Timeout, c.SuccessThreshold = 30*time.Second, 10*time.Second, 1
+	case probe.NvidiaSmi: // without persistence mode, it first has to start each GPU
+		c.Interval, c.Timeout, c.SuccessThreshold = time.Minute, 45*time.Second, 1
+	}
 }
 
 func (l *loader) checkExpect(d checkDoc) {

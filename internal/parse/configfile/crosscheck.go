@@ -90,29 +90,27 @@ func writtenConditions(c config.Check) []string {
 	return []string{c.Condition}
 }
 
-// sharedTaints calls report for each of entries that sets a check's taint.
-func (l *loader) sharedTaints(entries []config.Entry, report func(config.Entry, error)) {
-	for _, e := range entries {
-		if e.Key.Kind != plan.Taint {
-			continue
-		}
-		for _, c := range l.config.Checks {
-			if c.Taint != nil && plan.TaintKey(*c.Taint) == e.Key {
-				report(e, fmt.Errorf("taint %s is also check %q's; a check needs a taint that nothing else in the config sets", e.Key.Name, c.Name))
-			}
+// sharedTaint returns an error if key is a check's taint.
+func (l *loader) sharedTaint(key plan.Key) error {
+	if key.Kind != plan.Taint {
+		return nil
+	}
+	for _, c := range l.config.Checks {
+		if c.Taint != nil && plan.TaintKey(*c.Taint) == key {
+			return fmt.Errorf("taint %s is also check %q's; a check needs a taint that nothing else in the config sets", key.Name, c.Name)
 		}
 	}
+	return nil
 }
 
 func (l *loader) checkFileTaints() {
 	for _, rule := range l.config.Rules {
-		l.sharedTaints(rule.Entries, func(e config.Entry, err error) { l.failf(e.Line, "%w", err) })
+		for _, e := range rule.Entries {
+			if err := l.sharedTaint(e.Key); err != nil {
+				l.failf(e.Line, "%w", err)
+			}
+		}
 	}
-}
-
-func (l *loader) checkFlagTaints() {
-	fromFlags := l.config.Rules[len(l.config.Rules)-1]
-	l.sharedTaints(fromFlags.Entries, func(e config.Entry, err error) { l.failFlag(e.Where, err) })
 }
 
 // checkSize refuses a config whose keys could not fit on any Node.

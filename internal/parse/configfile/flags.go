@@ -35,6 +35,7 @@ func (l *loader) loadFlags() {
 		if err := validate(key, value); err != nil {
 			l.failFlag(flag, fmt.Errorf("%s %q: %w", kind, name, err))
 		}
+		l.failFlag(flag, l.sharedTaint(key))
 		if restricted(key) {
 			l.warn(fmt.Sprintf("%s: %s %q: %s", flag, kind, name, restrictedAdvice))
 		}

@@ -28,7 +28,7 @@ func assertSound(t *testing.T, c *config.Config) {
 		unbudgeted := c.Taint != nil && c.Taint.Effect == corev1.TaintEffectNoExecute && c.Budget == nil
 		orphaned := c.Taint == nil && (c.Gate != "" || c.Budget != nil)
 		_, streamed := c.Probe.(probe.Log)
-		if unbudgeted || orphaned || (c.Probe == nil) == (c.Expect == nil) || !checkName.MatchString(c.Name) ||
+		if unbudgeted || orphaned || (c.Probe == nil) == (c.Expect == nil) || !validName(c.Name) ||
 			!streamed && min(c.Interval, c.Timeout) < minDuration || min(c.FailureThreshold, c.SuccessThreshold) < 1 {
 			t.Errorf("unsound check %+v", c)
 		}

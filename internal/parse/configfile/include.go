@@ -16,30 +16,35 @@ const maxIncluded = 256
 func (l *loader) gather(path string, text []byte) *document {
 	own := l.decodeFile(path, text)
 	whole := &document{}
-	for _, pattern := range own.Include {
-		for _, file := range l.glob(pattern, "include") {
-			// Reading a file once lets two others share it, and ends a cycle.
-			if slices.ContainsFunc(l.paths, func(seen string) bool { return samePath(seen, file) }) {
+	l.readParts(own.Include, "include", 0, func(path string, text []byte) { whole.overlay(l.gather(path, text)) })
+	whole.overlay(own)
+	return whole
+}
+
+// readParts calls use with each file that patterns name, and that is not among l.paths from first
+// on. Reading a file once lets two others share it, and ends a cycle.
+func (l *loader) readParts(patterns []scalar, field string, first int, use func(path string, text []byte)) {
+	for _, pattern := range patterns {
+		for _, path := range l.glob(pattern, field) {
+			if slices.ContainsFunc(l.paths[first:], func(seen string) bool { return samePath(seen, path) }) {
 				continue
 			}
-			if len(l.paths) > maxIncluded {
-				l.failf(pattern.line, "include: that is more than the limit of %d files", maxIncluded)
-				break
+			if len(l.paths)-max(first, 1) >= maxIncluded { // the config file itself does not count
+				l.failf(pattern.line, "%s: that is more than the limit of %d files", field, maxIncluded)
+				return
 			}
-			text, err := l.readPart(file)
+			text, err := l.readPart(path)
 			if err == nil {
-				whole.overlay(l.gather(file, text))
+				use(path, text)
 				continue
 			}
-			l.failf(pattern.line, "include: %w", err)
+			l.failf(pattern.line, "%s: %w", field, err)
 			l.checksMissing = true
 			if errors.Is(err, errConfigTooLarge) {
-				break
+				return
 			}
 		}
 	}
-	whole.overlay(own)
-	return whole
 }
 
 func samePath(a, b string) bool {

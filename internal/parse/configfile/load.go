@@ -77,7 +77,6 @@ type problem struct {
 // finish adds the flags to what the files said.
 func (l *loader) finish() (*config.Config, error) {
 	l.loadFlags()
-	l.checkFlagTaints()
 	l.checkSize()
 	if len(l.problems) == 0 {
 		return l.config, nil

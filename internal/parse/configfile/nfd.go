@@ -1,7 +1,6 @@
 package configfile
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -25,7 +24,8 @@ func (l *loader) nfd(doc *document) {
 	l.config.NFD = config.NFD{Taints: l.boolean(doc.NFDTaints), Budget: l.namedBudget(doc.NFDBudget)}
 	l.needs("nfdBudget", doc.NFDBudget, "nfdTaints", doc.NFDTaints)
 
-	objects := l.nfdObjects(doc.NFDRules)
+	var objects []nfd.Object
+	l.readParts(doc.NFDRules, "nfdRules", len(l.paths), func(path string, text []byte) { objects = append(objects, l.nfdFile(path, text)...) })
 	slices.SortStableFunc(objects, func(a, b nfd.Object) int { return strings.Compare(a.Name, b.Name) })
 	uses := map[string]int{}
 	for i, object := range objects {
@@ -42,33 +42,6 @@ func (l *loader) nfd(doc *document) {
 			l.config.NFD.Rules = append(l.config.NFD.Rules, rule)
 		}
 	}
-}
-
-// nfdObjects reads each file once, however many patterns name it.
-func (l *loader) nfdObjects(patterns []scalar) (objects []nfd.Object) {
-	first := len(l.paths)
-	for _, pattern := range patterns {
-		for _, path := range l.glob(pattern, "nfdRules") {
-			read := l.paths[first:]
-			if slices.ContainsFunc(read, func(seen string) bool { return samePath(seen, path) }) {
-				continue
-			}
-			if len(read) == maxIncluded {
-				l.failf(pattern.line, "nfdRules: that is more than the limit of %d files", maxIncluded)
-				return nil
-			}
-			text, err := l.readPart(path)
-			if err == nil {
-				objects = append(objects, l.nfdFile(path, text)...)
-				continue
-			}
-			l.failf(pattern.line, "nfdRules: %w", err)
-			if errors.Is(err, errConfigTooLarge) {
-				return nil
-			}
-		}
-	}
-	return objects
 }
 
 func (l *loader) nfdFile(path string, text []byte) []nfd.Object {
@@ -104,6 +77,8 @@ func (l *loader) reviewNFDRule(rule *nfd.Rule, line config.Line, optIn scalar) {
 		rule.Keys = slices.DeleteFunc(rule.Keys, isTaint)
 	}
 	for _, s := range rule.Keys {
-		l.sharedTaints([]config.Entry{{Key: s.Key}}, func(_ config.Entry, err error) { l.failf(line, "rule %q: %w", rule.Name, err) })
+		if err := l.sharedTaint(s.Key); err != nil {
+			l.failf(line, "rule %q: %w", rule.Name, err)
+		}
 	}
 }

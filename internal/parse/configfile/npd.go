@@ -18,13 +18,36 @@ import (
 	"github.com/muster/muster/pkg/plan"
 )
 
-// npdConditions are those that a file of node-problem-detector's declares.
-type npdConditions []npdCondition
+// A monitor is a file of node-problem-detector's. Its plugin says which of the fields count.
+type monitor struct {
+	Plugin       string
+	PluginConfig struct {
+		pluginTiming
+		MaxOutput                                   int `json:"max_output_length"`
+		Source, Timestamp, TimestampFormat, Message string
+	}
+	LogPath, Lookback, Delay string
+	BufferSize               int
+	SkipList                 []string
+	Conditions               []npdCondition
+	Rules                    []npdRule
+}
 
 type npdCondition struct{ Type, Reason, Message string }
 
-// An npdRule has what the rules of every kind of monitor have.
-type npdRule struct{ Type, Condition, Reason string }
+// An npdRule runs a script, or looks for a pattern in a log.
+type npdRule struct {
+	Type, Condition, Reason string
+	pluginTiming
+	Path                                   string
+	Args                                   []string
+	Pattern, PatternGeneratedMessageSuffix string
+}
+
+type pluginTiming struct {
+	Interval string `json:"invoke_interval"`
+	Timeout  string `json:"timeout"`
+}
 
 // npdChecks returns the checks of the files that a path or a glob names. seen has the files that others named.
 func (l *loader) npdChecks(pattern scalar, seen map[string]bool) (checks []config.Check) {
@@ -67,22 +90,40 @@ func (l *loader) monitorChecks(file scalar, path string) []config.Check {
 
 // parseNPD returns a check for each sound rule, and an error for each other.
 func parseNPD(text []byte) (checks []config.Check, errs []error) {
-	var monitor struct{ Plugin string }
-	if err := decodeJSON(text, &monitor); err != nil {
+	var m monitor
+	if err := m.decode(text); err != nil {
 		return nil, []error{err}
 	}
-	switch plugin := strings.ToLower(monitor.Plugin); plugin {
-	case "custom":
-		return parsePluginMonitor(text)
-	case "kmsg", "journald", "filelog":
-		return parseLogMonitor(text, plugin)
+	convert, err := m.converter()
+	if err != nil {
+		return nil, []error{err}
 	}
-	return nil, []error{fmt.Errorf("plugin is %q, and only custom, kmsg, journald and filelog can run as checks", monitor.Plugin)}
+	for i, rule := range m.Rules {
+		if c, err := convert(rule); err != nil {
+			errs = append(errs, fmt.Errorf("rule %d: %w", i+1, err))
+		} else {
+			checks = append(checks, c)
+		}
+	}
+	return checks, errs
 }
 
-// decodeJSON is [json.Unmarshal], with the line in its errors.
-func decodeJSON[T any](text []byte, into *T) error {
-	err := json.Unmarshal(text, into)
+// converter returns what makes a check of one of the monitor's rules.
+func (m *monitor) converter() (func(npdRule) (config.Check, error), error) {
+	switch plugin := strings.ToLower(m.Plugin); plugin {
+	case "custom":
+		return m.scriptCheck, nil
+	case "kmsg", "journald", "filelog":
+		source, sourceErr := m.source(plugin)
+		selection, selectionErr := m.selection(plugin)
+		return func(rule npdRule) (config.Check, error) { return m.logCheck(rule, source, selection) }, cmp.Or(sourceErr, selectionErr)
+	}
+	return nil, fmt.Errorf("plugin is %q, and only custom, kmsg, journald and filelog can run as checks", m.Plugin)
+}
+
+// decode is [json.Unmarshal], with the line in its errors.
+func (m *monitor) decode(text []byte) error {
+	err := json.Unmarshal(text, m)
 	if err == nil {
 		return nil
 	}
@@ -97,21 +138,10 @@ func decodeJSON[T any](text []byte, into *T) error {
 	return fmt.Errorf("line %d: %w", 1+bytes.Count(text[:offset], []byte("\n")), err)
 }
 
-func checksOf[Rule any](rules []Rule, convert func(Rule) (config.Check, error)) (checks []config.Check, errs []error) {
-	for i, rule := range rules {
-		if c, err := convert(rule); err != nil {
-			errs = append(errs, fmt.Errorf("rule %d: %w", i+1, err))
-		} else {
-			checks = append(checks, c)
-		}
-	}
-	return checks, errs
-}
-
 func (r npdRule) temporary() bool { return strings.EqualFold(r.Type, "temporary") }
 
 // check returns the check that does with spec's verdict what the rule asks.
-func (r npdRule) check(spec check.Spec, conditions npdConditions) (config.Check, error) {
+func (r npdRule) check(spec check.Spec, conditions []npdCondition) (config.Check, error) {
 	spec.Name, spec.FailureThreshold, spec.SuccessThreshold = kebab(r.Reason), 1, 1
 	c := config.Check{Spec: spec, Reason: r.Reason, Inverted: true, Event: r.temporary()}
 	declared := slices.IndexFunc(conditions, func(c npdCondition) bool { return c.Type == r.Condition })
@@ -132,37 +162,7 @@ func (r npdRule) check(spec check.Spec, conditions npdConditions) (config.Check,
 	return c, nil
 }
 
-// A pluginMonitor runs scripts.
-type pluginMonitor struct {
-	PluginConfig struct {
-		pluginTiming
-		MaxOutput int `json:"max_output_length"`
-	}
-	Conditions npdConditions
-	Rules      []pluginRule
-}
-
-type pluginRule struct {
-	npdRule
-	pluginTiming
-	Path string
-	Args []string
-}
-
-type pluginTiming struct {
-	Interval string `json:"invoke_interval"`
-	Timeout  string `json:"timeout"`
-}
-
-func parsePluginMonitor(text []byte) ([]config.Check, []error) {
-	var m pluginMonitor
-	if err := decodeJSON(text, &m); err != nil {
-		return nil, []error{err}
-	}
-	return checksOf(m.Rules, m.check)
-}
-
-func (m *pluginMonitor) check(rule pluginRule) (config.Check, error) {
+func (m *monitor) scriptCheck(rule npdRule) (config.Check, error) {
 	interval, intervalErr := time.ParseDuration(cmp.Or(rule.Interval, m.PluginConfig.Interval, "30s"))
 	timeout, timeoutErr := time.ParseDuration(cmp.Or(rule.Timeout, m.PluginConfig.Timeout, "5s"))
 	switch {

@@ -16,47 +16,20 @@ import (
 // maxBufferSize bounds the lines that a monitor keeps, and joins for each match.
 const maxBufferSize = 1000
 
-// A logMonitor is a kmsg, journald or filelog file of node-problem-detector's.
-type logMonitor struct {
-	PluginConfig             struct{ Source, Timestamp, TimestampFormat, Message string }
-	LogPath, Lookback, Delay string
-	BufferSize               int
-	SkipList                 []string
-	Conditions               npdConditions
-	Rules                    []logRule
-}
-
-type logRule struct {
-	npdRule
-	Pattern                       string
-	PatternGeneratedMessageSuffix string
-}
-
-func parseLogMonitor(text []byte, plugin string) ([]config.Check, []error) {
-	var m logMonitor
-	if err := decodeJSON(text, &m); err != nil {
-		return nil, []error{err}
+func (m *monitor) logCheck(rule npdRule, source probe.Source, selection probe.Selection) (config.Check, error) {
+	log := probe.Log{Source: source, Selection: selection, Pattern: rule.Pattern, Suffix: rule.PatternGeneratedMessageSuffix, Count: 1}
+	if rule.Pattern == "" {
+		return config.Check{}, errors.New("it needs a pattern")
 	}
-	source, sourceErr := m.source(plugin)
-	selection, selectionErr := m.selection(plugin)
-	if err := cmp.Or(sourceErr, selectionErr); err != nil {
-		return nil, []error{err}
+	if _, err := log.Compile(); err != nil {
+		return config.Check{}, fmt.Errorf("pattern: %w", explainPattern(err))
 	}
-	return checksOf(m.Rules, func(rule logRule) (config.Check, error) {
-		log := probe.Log{Source: source, Selection: selection, Pattern: rule.Pattern, Suffix: rule.PatternGeneratedMessageSuffix, Count: 1}
-		if rule.Pattern == "" {
-			return config.Check{}, errors.New("it needs a pattern")
-		}
-		if _, err := log.Compile(); err != nil {
-			return config.Check{}, fmt.Errorf("pattern: %w", explainPattern(err))
-		}
-		c, err := rule.check(check.Spec{Probe: log}, m.Conditions)
-		c.Until.Reboot = !rule.temporary()
-		return c, err
-	})
+	c, err := rule.check(check.Spec{Probe: log}, m.Conditions)
+	c.Until.Reboot = !rule.temporary()
+	return c, err
 }
 
-func (m *logMonitor) source(plugin string) (probe.Source, error) {
+func (m *monitor) source(plugin string) (probe.Source, error) {
 	path := filepath.Clean(m.LogPath)
 	switch {
 	case plugin == "kmsg": // whatever logPath says
@@ -81,7 +54,7 @@ func (m *logMonitor) source(plugin string) (probe.Source, error) {
 	return probe.Source{Kind: probe.LogFile, Path: path, Format: format}, nil
 }
 
-func (m *logMonitor) selection(plugin string) (probe.Selection, error) {
+func (m *monitor) selection(plugin string) (probe.Selection, error) {
 	lookback, lookbackErr := time.ParseDuration(cmp.Or(m.Lookback, "0"))
 	delay, delayErr := time.ParseDuration(cmp.Or(m.Delay, "0"))
 	s := probe.Selection{Buffer: cmp.Or(m.BufferSize, 10), Lookback: lookback, Delay: delay}

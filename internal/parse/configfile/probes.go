@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/muster/muster/internal/model/check"
-	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/probe"
 	"github.com/muster/muster/pkg/plan"
 )
@@ -113,15 +112,6 @@ func (d probeDoc) builders() []probeBuilder {
 // given reports whether any probe is named.
 func (d probeDoc) given() bool { return len(d.builders()) > 0 }
 
-// thresholds returns the default runs in a row that decide.
-func (d probeDoc) thresholds() (failures, successes int) {
-	isLog, _ := d.log()
-	if isLog || d.NodeCondition.Self.given() { // its reporter has already made up its mind
-		return 1, 1
-	}
-	return 3, 2
-}
-
 func (l *loader) probe(d checkDoc) probe.Probe {
 	l.needs("maxAge", d.MaxAge, "file", d.File)
 	l.needs("insecureSkipVerify", d.Insecure, "http", d.HTTP)
@@ -152,19 +142,11 @@ func (l *loader) probe(d checkDoc) probe.Probe {
 
 // hostPath returns a path of the host's. A relative one could only start at
 // the config file, which in a pod is not on the host.
-func (l *loader) hostPath(field string, line config.Line, s scalar) string {
+func (l *loader) hostPath(field string, s scalar) string {
 	if !filepath.IsAbs(s.value) {
-		l.failf(cmp.Or(s.line, line), "%s needs the full path on the host, starting with /; found %q", field, s.value)
+		l.failf(s.line, "%s needs the full path on the host, starting with /; found %q", field, s.value)
 	}
 	return filepath.Clean(s.value)
-}
-
-// orShort returns a field, or the value that was given in place of the whole mapping.
-func orShort(field, self scalar) scalar {
-	if field.given() {
-		return field
-	}
-	return self
 }
 
 func (l *loader) http(d checkDoc) probe.Probe {
@@ -187,7 +169,7 @@ func (l *loader) fileProbe(d checkDoc) probe.Probe {
 }
 
 func (l *loader) fileAbsent(d checkDoc) probe.Probe {
-	return probe.FileAbsent{Path: l.hostPath("fileAbsent", d.Self.line, d.FileAbsent)}
+	return probe.FileAbsent{Path: l.hostPath("fileAbsent", d.FileAbsent)}
 }
 
 func (l *loader) diskFree(d checkDoc) probe.Probe {
@@ -222,7 +204,7 @@ func (l *loader) diskFree(d checkDoc) probe.Probe {
 func (l *loader) mount(d checkDoc) probe.Probe {
 	m := d.Mount
 	return probe.Mount{
-		Path:         l.hostPath("mount", m.Self.line, orShort(m.Path, m.Self)),
+		Path:         l.hostPath("mount", cmp.Or(m.Path, m.Self)),
 		Writable:     l.boolean(m.Writable),
 		AnyDirectory: m.MountPoint.given() && !l.boolean(m.MountPoint),
 	}
@@ -255,10 +237,7 @@ func (l *loader) unit(s scalar) string {
 }
 
 func (l *loader) clock(d checkDoc) probe.Probe {
-	offset := d.Clock.MaxOffset
-	if !offset.given() {
-		return probe.Clock{MaxOffset: 500 * time.Millisecond}
-	}
+	offset := cmp.Or(d.Clock.MaxOffset, scalar{value: "500ms"})
 	// Unlike a schedule, it may well be a millisecond or less.
 	maxOffset, err := time.ParseDuration(offset.value)
 	if err != nil || maxOffset <= 0 {
@@ -269,7 +248,7 @@ func (l *loader) clock(d checkDoc) probe.Probe {
 
 func (l *loader) certificate(d checkDoc) probe.Probe {
 	c := d.Certificate
-	return probe.Certificate{Path: l.hostPath("certificate", c.Self.line, orShort(c.Path, c.Self)), MinRemaining: l.duration(c.MinRemaining, 0)}
+	return probe.Certificate{Path: l.hostPath("certificate", cmp.Or(c.Path, c.Self)), MinRemaining: l.duration(c.MinRemaining, 0)}
 }
 
 func (l *loader) nodeCondition(doc checkDoc) probe.Probe {

@@ -1,6 +1,7 @@
 package configfile
 
 import (
+	"cmp"
 	"math"
 	"path"
 	"slices"
@@ -8,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/probe"
 )
 
@@ -38,17 +38,6 @@ type nvmeDoc struct {
 	Self     scalar `yaml:",line"`
 	MaxWear  scalar `yaml:"maxWear" doc:"How much of its rated life a drive may have used. The default is 99%."`
 	Optional scalar `yaml:"optional" type:"boolean" doc:"true: the check does not apply where there is no NVMe drive."`
-}
-
-// scheduleHardware sets the defaults of the probes that cost more than most,
-// and whose subject does not change by the second.
-func scheduleHardware(c *config.Check) {
-	switch c.Probe.(type) {
-	case probe.Devices, probe.NVMe:
-		c.Interval, c.Timeout, c.SuccessThreshold = 30*time.Second, 10*time.Second, 1
-	case probe.NvidiaSmi: // without persistence mode, it first has to start each GPU
-		c.Interval, c.Timeout, c.SuccessThreshold = time.Minute, 45*time.Second, 1
-	}
 }
 
 func (l *loader) sysfs(doc checkDoc) probe.Probe {
@@ -86,7 +75,7 @@ func (l *loader) sysfsPath(d sysfsDoc) string {
 	})
 	switch {
 	case glob == "" || path.IsAbs(glob) || slices.Contains(parts, "..") || parts[0] == "sys":
-		l.failf(orShort(d.Path, d.Self).line, "sysfs needs a path under /sys, such as block/md*/md/degraded; found %q", d.Path.value)
+		l.failf(cmp.Or(d.Path, d.Self).line, "sysfs needs a path under /sys, such as block/md*/md/degraded; found %q", d.Path.value)
 	case malformed || strings.Contains(glob, "**") || strings.Contains(glob, "{"):
 		l.failf(d.Path.line, "path: %q is not a glob; each part may have *, ? or [a-z], and none crosses a /", d.Path.value)
 	}
@@ -118,7 +107,7 @@ func (l *loader) nvidiaSmi(doc checkDoc) probe.Probe {
 	case len(command) == 0 || command[0] == "" || len(command) == 1 && commandLine.MatchString(command[0]):
 		l.failf(d.Self.line, "command needs a program and its arguments as a list, as in [chroot, /run/nvidia/driver, nvidia-smi]")
 	case strings.Contains(command[0], "/"):
-		command[0] = l.hostPath("command", d.Self.line, d.Command[0])
+		command[0] = l.hostPath("command", d.Command[0])
 	}
 	return probe.NvidiaSmi{Command: command}
 }

@@ -1,6 +1,7 @@
 package configfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -41,13 +42,6 @@ type logFileDoc struct {
 	patternDoc `yaml:",inline"`
 }
 
-// log reports whether the probe reads a log, and whether it has a window.
-func (d probeDoc) log() (isLog, windowed bool) {
-	isLog = d.KernelLog.Self.given() || d.Journal.Self.given() || d.LogFile.Self.given()
-	windowed = d.KernelLog.Within.given() || d.Journal.Within.given() || d.LogFile.Within.given()
-	return isLog, windowed
-}
-
 func (l *loader) kernelLog(d checkDoc) probe.Probe {
 	p := l.logProbe(probe.Source{Kind: probe.KernelLog}, d.KernelLog.Self, d.KernelLog.patternDoc)
 	p.Selection.KernelOnly, p.HostDisks = l.boolean(d.KernelLog.KernelOnly), l.boolean(d.KernelLog.HostDisks)
@@ -64,12 +58,12 @@ func (l *loader) journal(d checkDoc) probe.Probe {
 }
 
 func (l *loader) logFile(d checkDoc) probe.Probe {
-	source := probe.Source{Kind: probe.LogFile, Path: l.hostPath("logFile", d.LogFile.Self.line, d.LogFile.Path)}
+	source := probe.Source{Kind: probe.LogFile, Path: l.hostPath("logFile", cmp.Or(d.LogFile.Path, d.LogFile.Self))}
 	return l.logProbe(source, d.LogFile.Self, d.LogFile.patternDoc)
 }
 
 func (l *loader) logProbe(source probe.Source, self scalar, d patternDoc) probe.Log {
-	pattern := orShort(d.Pattern, self)
+	pattern := cmp.Or(d.Pattern, self)
 	p := probe.Log{Source: source, Pattern: pattern.value, Count: l.count(d.Count, 1), Within: l.duration(d.Within, 0)}
 	if p.Pattern == "" {
 		l.failf(self.line, "%s needs a pattern", source.Kind)

@@ -3,10 +3,11 @@ package configfile
 import (
 	"fmt"
 	"path"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
 )
 
 const (
@@ -15,9 +16,9 @@ const (
 	maxCheckName = 57
 )
 
-var checkName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`)
-
-func validName(name string) bool { return checkName.MatchString(name) && len(name) <= maxCheckName }
+func validName(name string) bool {
+	return len(content.IsDNS1123Label(name)) == 0 && len(name) <= maxCheckName
+}
 
 // ValidateName reports why name cannot name a check or an instance.
 func ValidateName(name string) error {

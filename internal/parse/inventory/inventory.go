@@ -58,10 +58,10 @@ func (t *Table) sourceOf(host string, candidates iter.Seq[row]) facts.Source {
 func (f inventoryFile) readRow(source *facts.Source, h *header, r row) {
 	source.Facts, source.Doubts = map[string]facts.Fact{}, map[string]string{}
 	where := fmt.Sprintf("%s:%d", strings.ToValidUTF8(filepath.Base(f.Path), "\uFFFD"), r.line)
-	repeated, required := h.repeated(), f.required()
+	repeated := h.repeated()
 	for i, column := range h.columns {
 		name, cell := facts.InventoryPrefix+column, r.cell(i)
-		switch err := checkCell(column, cell, required); {
+		switch err := checkCell(column, cell, f.Required); {
 		case column == "":
 		case repeated[column] != nil:
 			source.Doubts[name] = f.errorAt(h.line, repeated[column]).Error()
@@ -77,14 +77,6 @@ func (f inventoryFile) readRow(source *facts.Source, h *header, r row) {
 		source.Notes = append(source.Notes, fmt.Sprintf("%s: %v", where, err))
 	}
 	source.Notes = source.Notes[:min(len(source.Notes), maxNotes)]
-}
-
-func (f inventoryFile) required() []string {
-	names := make([]string, len(f.Required))
-	for i, column := range f.Required {
-		names[i] = facts.ColumnName(column)
-	}
-	return names
 }
 
 func checkCell(column, cell string, required []string) error {

@@ -17,7 +17,7 @@ import (
 // holds some host's keys. A warning is about what may not be meant, such as a
 // cell in one of labelColumns that a label cannot hold.
 func (t *Table) Problems(labelColumns []string) (errs, warnings []error) {
-	r := review{Table: t, required: t.file.required(), labels: map[int]*labelColumn{}}
+	r := review{Table: t, labels: map[int]*labelColumn{}}
 	r.checkHeader()
 	for _, name := range labelColumns {
 		name = facts.ColumnName(name)
@@ -37,7 +37,6 @@ func (t *Table) Problems(labelColumns []string) (errs, warnings []error) {
 // A review is one pass over a table for its problems.
 type review struct {
 	*Table
-	required       []string
 	labels         map[int]*labelColumn
 	errs, warnings problems
 }
@@ -70,7 +69,7 @@ func (r *review) checkHeader() {
 	for _, name := range slices.Sorted(maps.Keys(repeated)) {
 		r.errs.add(r.file, r.header.line, repeated[name])
 	}
-	for _, name := range r.required {
+	for _, name := range r.file.Required {
 		r.errs.add(r.file, r.header.line, facts.CheckColumn(name, r.header.named()))
 	}
 }
@@ -100,11 +99,11 @@ func (r *review) checkRow(row row) {
 	}
 	warn(r.header.shortfall(row))
 	for i, column := range r.header.columns {
-		if i >= len(row.cells) && len(r.required) == 0 {
+		if i >= len(row.cells) && len(r.file.Required) == 0 {
 			break
 		}
 		cell := row.cell(i)
-		err := checkCell(column, cell, r.required)
+		err := checkCell(column, cell, r.file.Required)
 		fail(err)
 		if labels := r.labels[i]; labels != nil && err == nil && cell != "" {
 			warn(labels.check(writtenCell{cell, row.line}))

@@ -34,6 +34,10 @@ type place struct {
 // Load reads an inventory. It fails only if no host could use the file.
 func Load(files fs.FS, settings facts.InventoryFile) (*Table, error) {
 	f := inventoryFile(settings)
+	f.Required = nil
+	for _, column := range settings.Required {
+		f.Required = append(f.Required, facts.ColumnName(column))
+	}
 	text, err := textfile.Read(files, f.Path, maxInventory)
 	if err != nil {
 		return nil, err

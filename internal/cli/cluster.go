@@ -45,6 +45,8 @@ type fleetFlags struct {
 	selector string
 	// snapshot is a file to read in place of the cluster.
 	snapshot string
+	// onlyNodes is set for a command that needs no report, and so no install.
+	onlyNodes bool
 	// A command that writes must be told "all" in so many words.
 	writes, all bool
 }

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/admin/fleet"
+	"github.com/muster/muster/internal/cluster/budget"
 	agentreport "github.com/muster/muster/internal/cluster/report"
 	"github.com/muster/muster/internal/decide/health"
 	"github.com/muster/muster/internal/model/check"
@@ -40,12 +41,12 @@ func madeUpHost(t *testing.T, i int) fleet.Host {
 	node.Status.NodeInfo = corev1.NodeSystemInfo{KubeletVersion: "v1.34.3", OperatingSystem: "linux"}
 	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 	stored := &agentreport.Stored{Node: name, NodeUID: node.UID, Renewed: taken}
-	host := fleet.Host{Node: node, Reports: []*agentreport.Stored{stored}, Slots: []fleet.Slot{}}
+	host := fleet.Host{Node: node, Reports: []*agentreport.Stored{stored}, Slots: []budget.Slot{}}
 	fail := func(name, output string) {
 		desired := plan.Desired{Checks: map[string]plan.CheckNote{name: {Failing: true}}}
 		desired.Set(plan.Key{Kind: plan.Taint, Name: "example.com/" + name + ":NoSchedule"}, plan.Want{Source: health.Source(name)})
 		p := plan.Compute(node, desired, taken)
-		host.Node, host.Slots = p.Apply(p.Changes), []fleet.Slot{{Name: "health.0"}}
+		host.Node, host.Slots = p.Apply(p.Changes), []budget.Slot{{Name: "health.0"}}
 		stored.Checks = []health.Status{{Name: name, State: check.Failing, Message: output}}
 	}
 	switch {

@@ -16,7 +16,7 @@ import (
 
 func newHistory() *cobra.Command {
 	var (
-		f     fleetFlags
+		f     = fleetFlags{onlyNodes: true}
 		since time.Duration
 		by    string
 	)
@@ -37,15 +37,7 @@ func newHistory() *cobra.Command {
 	bindBy(cmd, &by, "count by node, by check or by a `label`")
 	bindOutput(cmd)
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
-		var (
-			history    *fleet.History
-			unresolved error
-		)
-		err := f.withNodes(cmd, names, func(s fleet.Snapshot) (err error) {
-			history, err = s.History(since, by)
-			unresolved = s.Unread
-			return err
-		})
+		history, unresolved, err := fromSnapshot(cmd, &f, names, func(s fleet.Snapshot) (*fleet.History, error) { return s.History(since, by) })
 		if err != nil {
 			return err
 		}
@@ -55,23 +47,6 @@ func newHistory() *cobra.Command {
 		return errors.Join(printHistory(cmd, history), unresolved)
 	}
 	return cmd
-}
-
-// withNodes is withSnapshot for a command that needs no report, and so no install.
-func (f *fleetFlags) withNodes(cmd *cobra.Command, names []string, use func(fleet.Snapshot) error) error {
-	if cmd.Flags().Changed("snapshot") {
-		return f.withSnapshot(cmd, names, use)
-	}
-	p, err := f.pick(cmd, names)
-	if err != nil {
-		return err
-	}
-	return use(fleet.Snapshot{Taken: time.Now(), Unread: p.unresolved, Hosts: func(visit func(fleet.Host)) error {
-		for _, node := range p.nodes {
-			visit(fleet.Host{Node: node})
-		}
-		return nil
-	}})
 }
 
 func printHistory(cmd *cobra.Command, history *fleet.History) error {

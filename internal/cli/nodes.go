@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster/muster/internal/admin/fleet"
+	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/model/config"
 )
 
@@ -153,7 +154,7 @@ func nodeRows(summaries []fleet.Summary, wide bool) [][]cell {
 		if s.Ready == string(corev1.ConditionTrue) {
 			ready.color = green
 		}
-		held := column(s.FullSlots, fleet.Slot.String)
+		held := column(s.FullSlots, budget.Slot.String)
 		if s.FullSlots == nil {
 			held.text = "?"
 		}

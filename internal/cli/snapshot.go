@@ -68,11 +68,15 @@ func (f *fleetFlags) withSnapshot(cmd *cobra.Command, names []string, use func(f
 		if cmd.Flags().Changed("snapshot") { // an unset variable must not mean the cluster
 			return errors.New("--snapshot: the file's name is empty")
 		}
-		in, err := f.connect(cmd)
+		client, err := f.client()
+		namespace := ""
+		if err == nil && !f.onlyNodes {
+			namespace, err = f.findNamespace(cmd, client)
+		}
 		if err != nil {
 			return err
 		}
-		snapshot, err := fleet.TakeSnapshot(cmd.Context(), in.Client, in.Namespace, picked)
+		snapshot, err := fleet.TakeSnapshot(cmd.Context(), client, namespace, picked)
 		if err != nil {
 			return err
 		}

@@ -31,18 +31,7 @@ type Host struct {
 	Node    *corev1.Node     `json:"node"`
 	Reports []*report.Stored `json:"reports"`
 	// Slots is nil if they are not known.
-	Slots []Slot `json:"slots,omitzero"`
-}
-
-// A Slot is a host's share of a budget.
-type Slot struct {
-	Name   string `json:"name"`
-	Budget string `json:"budget"`
-	Group  string `json:"group,omitempty"`
-}
-
-func (s Slot) String() string {
-	return budget.Slot{Name: s.Name, Budget: s.Budget, Group: s.Group}.String()
+	Slots []budget.Slot `json:"slots,omitzero"`
 }
 
 // A Snapshot is hosts as they were at one time.
@@ -54,8 +43,8 @@ type Snapshot struct {
 	Unread error
 }
 
-// TakeSnapshot reads the reports and slots in an install's namespace. Nodes that
-// are not picked by name are read as the hosts are asked for.
+// TakeSnapshot reads the reports and slots in an install's namespace, unless that is
+// empty. Nodes that are not picked by name are read as the hosts are asked for.
 func TakeSnapshot(ctx context.Context, client *kube.Client, namespace string, picked Selection) (Snapshot, error) {
 	var (
 		named                            []*corev1.Node
@@ -69,17 +58,19 @@ func TakeSnapshot(ctx context.Context, client *kube.Client, namespace string, pi
 			return Snapshot{}, unresolved
 		}
 	}
-	reading.Go(func() { reports, reportsErr = ReadReports(ctx, client, namespace, named) })
-	reading.Go(func() { slots, slotsErr = slotsByNode(ctx, client, namespace, named) })
-	reading.Wait()
+	if namespace != "" {
+		reading.Go(func() { reports, reportsErr = ReadReports(ctx, client, namespace, named) })
+		reading.Go(func() { slots, slotsErr = slotsByNode(ctx, client, namespace, named) })
+		reading.Wait()
+	}
 	hostOf := func(node *corev1.Node) Host {
 		host := Host{Node: node, Reports: reports.Of(node)}
 		if slotsErr == nil {
-			host.Slots = []Slot{}
+			host.Slots = []budget.Slot{}
 		}
 		for _, slot := range slots[node.Name] {
 			if slot.Budget != "" {
-				host.Slots = append(host.Slots, Slot{slot.Name, slot.Budget, slot.Group})
+				host.Slots = append(host.Slots, slot)
 			}
 		}
 		return host

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/cluster/report"
 	"github.com/muster/muster/internal/decide/health"
 	"github.com/muster/muster/internal/model/check"
@@ -56,8 +57,8 @@ type Summary struct {
 	Problems []Problem `json:"problems"`
 
 	// Group is its value of [Overview.By], and FullSlots has more of each of Slots.
-	Group     string `json:"-"`
-	FullSlots []Slot `json:"-"`
+	Group     string        `json:"-"`
+	FullSlots []budget.Slot `json:"-"`
 }
 
 // Silenced reports whether a person keeps a check's taint off. On a paused Node

@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/decide/health"
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/orders"
@@ -176,7 +177,7 @@ func (x explainer) check(name string) health.Status {
 
 func (x explainer) describeSlot(c health.Capped) string {
 	name := c.Slot
-	if i := slices.IndexFunc(x.Slots, func(s Slot) bool { return s.Name == c.Slot }); i >= 0 {
+	if i := slices.IndexFunc(x.Slots, func(s budget.Slot) bool { return s.Name == c.Slot }); i >= 0 {
 		name = x.Slots[i].String()
 	}
 	if c.Waiting {

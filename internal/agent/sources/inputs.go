@@ -21,9 +21,9 @@ type parser func(in *follow.Input, last facts.Set) facts.Set
 // meaning depends on. An input that the next config has too is not read again.
 func (r *Reader) parsers(c *config.Config) map[string]parser {
 	all := map[string]parser{}
-	if c.AttributeSetting != "" {
+	if c.Flags.Attributes != "" {
 		all["attributes"] = whole(func(files fs.FS) facts.Source {
-			return features.ReadAttributes(files, c.AttributeSetting, c.AttributePrefix)
+			return features.ReadAttributes(files, c.Flags.Attributes, c.AttributePrefix)
 		})
 	}
 	if c.Inventory.Path != "" {

@@ -72,14 +72,15 @@ func (h Holder) lease(need caps.Need, name string, count census) *coordinationv1
 	return lease
 }
 
-// A Slot is one Node's share of a budget.
+// A Slot is one Node's share of a budget. Its JSON is stored in snapshots.
 type Slot struct {
-	Name, Budget string
-	Holder
+	Name   string `json:"name"`
+	Budget string `json:"budget"`
+	Holder `json:"-"`
 	// Group is the label that the slot is counted under, as in "rack=r12", or "".
-	Group string
+	Group string `json:"group,omitempty"`
 	// Rollout is set for any Lease that is held for an edit. One that is no slot has no Budget.
-	Rollout bool
+	Rollout bool `json:"-"`
 
 	uid, owner types.UID
 }

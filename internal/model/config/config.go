@@ -34,10 +34,9 @@ type Config struct {
 	Publish, TakeOver []string
 	Instance          string
 
-	// Attributes are the file's. AttributeSetting is the flag's, which wins.
-	Attributes       map[string]facts.Fact
-	AttributeSetting string
-	AttributePrefix  string
+	// Attributes are the file's. Those in Flags win.
+	Attributes      map[string]facts.Fact
+	AttributePrefix string
 
 	// Inventory has no Path if there is none.
 	Inventory    facts.InventoryFile

@@ -73,7 +73,7 @@ func (l *loader) loadFlags() {
 		l.failFlag("--take-over", validGlob(glob))
 		c.TakeOver = append(c.TakeOver, glob)
 	}
-	c.Instance, c.AttributeSetting, c.AttributePrefix = f.Instance, f.Attributes, f.AttributePrefix
+	c.Instance, c.AttributePrefix = f.Instance, f.AttributePrefix
 	l.failFlag("--instance", ValidateInstance(f.Instance))
 	if (plan.Key{Kind: plan.Label, Name: f.AttributePrefix + "a"}).Validate("") != nil {
 		l.failFlag("--attribute-prefix", fmt.Errorf("%q cannot start a label key; write it like %s", f.AttributePrefix, config.DefaultAttributePrefix))

@@ -13,10 +13,7 @@ import (
 )
 
 // An Item is one "name:value". Values keep their spelling.
-type Item struct {
-	Name, Value string
-	Line        int
-}
+type Item struct{ Name, Value string }
 
 // Split reads items separated by ";" or newlines.
 func Split(text string) ([]Item, error) {
@@ -38,7 +35,7 @@ func Split(text string) ([]Item, error) {
 				errs = append(errs, fmt.Errorf("line %d: %q is not name:value", i+1, item))
 				continue
 			}
-			items = append(items, Item{name, value, i + 1})
+			items = append(items, Item{name, value})
 		}
 	}
 	return items, errors.Join(errs...)

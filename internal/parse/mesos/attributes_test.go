@@ -9,15 +9,15 @@ import (
 	"github.com/muster/muster/internal/parse/mesos"
 )
 
-func TestSplitKeepsTheSpellingAndTheLine(t *testing.T) {
+func TestSplitKeepsTheSpelling(t *testing.T) {
 	for text, want := range map[string][]mesos.Item{
 		"":                         nil,
 		" ;\n;; ":                  nil,
-		"rack:r1;level:1.10":       {{"rack", "r1", 1}, {"level", "1.10", 1}},
-		" rack : row 1 ;":          {{"rack", "row 1", 1}},
-		"url:http://a:80":          {{"url", "http://a:80", 1}},
-		"keys:[1-5,9-12]":          {{"keys", "[1-5,9-12]", 1}},
-		"a:1\n\nb:2\r\nc:3\rd:004": {{"a", "1", 1}, {"b", "2", 3}, {"c", "3", 4}, {"d", "004", 5}},
+		"rack:r1;level:1.10":       {{"rack", "r1"}, {"level", "1.10"}},
+		" rack : row 1 ;":          {{"rack", "row 1"}},
+		"url:http://a:80":          {{"url", "http://a:80"}},
+		"keys:[1-5,9-12]":          {{"keys", "[1-5,9-12]"}},
+		"a:1\n\nb:2\r\nc:3\rd:004": {{"a", "1"}, {"b", "2"}, {"c", "3"}, {"d", "004"}},
 	} {
 		got, err := mesos.Split(text)
 		if diff := cmp.Diff(want, got); diff != "" || err != nil {
@@ -71,7 +71,6 @@ func FuzzSplit(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		items, _ := mesos.Split(text)
 		for _, item := range items {
-			item.Line = 1
 			if back, err := mesos.Split(item.Name + ":" + item.Value); err != nil || len(back) != 1 || back[0] != item {
 				t.Errorf("%+v reads back as %+v, %v", item, back, err)
 			}

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +14,7 @@ import (
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/expr"
 	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/model/nfd"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -210,4 +212,50 @@ func (c Check) Facts() []string {
 func (c Check) Judged() string {
 	settings := fmt.Sprint(c.Interval, c.Timeout, c.FailureThreshold, c.SuccessThreshold, c.Event, c.Until.String())
 	return fmt.Sprintf("%.3x", sha256.Sum256([]byte(settings)))
+}
+
+// FromNFD starts the source that the ownership record gives for the keys of a
+// NodeFeatureRule: "nfd/<object>/<rule>".
+const FromNFD = "nfd/"
+
+// NFD has the NodeFeatureRules.
+type NFD struct {
+	// Rules are in the order in which they run. No two have the same Source.
+	Rules []nfd.Rule
+	// Taints is set if they may taint, and Budget if that is capped.
+	Taints bool
+	Budget *Budget
+}
+
+// Demand returns what the rules read.
+func (n NFD) Demand() (demand facts.Demand) {
+	for _, rule := range n.Rules {
+		demand.Facts = append(demand.Facts, rule.Demand.Facts...)
+		demand.Features = append(demand.Features, rule.Demand.Features...)
+	}
+	slices.Sort(demand.Features)
+	demand.Features = slices.Compact(demand.Features)
+	return demand
+}
+
+// DefaultAttributePrefix turns an attribute's name into a label key.
+const DefaultAttributePrefix = "attribute.muster.internal/"
+
+// Flags are the command line's settings, as typed. Their values are literal:
+// ${fact} means nothing here.
+type Flags struct {
+	Config string `json:"-"`
+	// Each of these has a comma-separated list for each use of its flag.
+	Labels       []string `json:"labels,omitempty"`
+	Taints       []string `json:"taints,omitempty"`
+	CreateTaints []string `json:"createTaints,omitempty"`
+	TakeOver     []string `json:"takeOver,omitempty"`
+	// Annotations has one "key=value" for each use.
+	Annotations     []string `json:"annotations,omitempty"`
+	Attributes      string   `json:"attributes,omitempty"`
+	AttributePrefix string   `json:"attributePrefix,omitempty"`
+	Resources       string   `json:"resources,omitempty"`
+	// AttachDetach is nil if the flag was not given.
+	AttachDetach *bool  `json:"attachDetach,omitempty"`
+	Instance     string `json:"instance,omitempty"`
 }

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/muster/muster"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/parse/textfile"
@@ -163,4 +164,20 @@ func (l *loader) read(path string) ([]byte, error) {
 
 func (l *loader) addToVersion(text []byte) {
 	l.config.Version = facts.VersionOf(append(l.config.Version.Digest[:], text...))
+}
+
+// shippedDir is where the image and the packages have the shipped checks.
+const shippedDir = "/usr/share/muster/checks"
+
+// builtIn returns the binary's own copy of dir, if dir is shippedDir and is not
+// installed. That lets a laptop validate and preview a config that includes them.
+func (l *loader) builtIn(dir string) (fs.FS, bool) {
+	if filepath.Clean(dir) != shippedDir {
+		return nil, false
+	}
+	if _, err := fs.Stat(l.files, shippedDir); !errors.Is(err, fs.ErrNotExist) {
+		return nil, false
+	}
+	files, err := fs.Sub(muster.Checks, "checks")
+	return files, err == nil
 }

@@ -96,7 +96,7 @@ func (e *evaluation) effectOfEdit(p *rollout.Pacer, onTrial health.Input) (effec
 		source, ours := e.record.Keys[c.Key]
 		_, wasChecks := health.CheckOf(source)
 		switch isChecks := !ours && hasKey(with.Keys, c.Key) || wasChecks && !hasKey(e.desired.Keys, c.Key); {
-		case !isKeyChange(c) || isChecks && sameWant(with, without, c.Key):
+		case !isKeyChange(c) || isChecks && sameWant(wantOf(with, c.Key), wantOf(without, c.Key)):
 			continue
 		case !isChecks && (p.IsDrift(c) && !hasKey(with.Keys, c.Key) || isMeasured(c)):
 			continue
@@ -175,17 +175,16 @@ func isMeasured(c plan.Change) bool {
 	return c.Kind == plan.Resource && c.KubeletOwned() && c.Source == ""
 }
 
-func sameWant(a, b plan.Desired, key plan.Key) bool {
-	effective := func(d plan.Desired) (plan.State, string) {
-		want, wanted := d.Keys[key]
-		if !wanted || want.State == plan.Absent {
-			return plan.Absent, ""
-		}
-		return want.State, want.Value
+// wantOf takes a key that is not mentioned for one that is to be absent.
+func wantOf(d plan.Desired, key plan.Key) plan.Want {
+	if want, mentioned := d.Keys[key]; mentioned {
+		return want
 	}
-	stateA, valueA := effective(a)
-	stateB, valueB := effective(b)
-	return stateA == stateB && valueA == valueB
+	return plan.Want{State: plan.Absent}
+}
+
+func sameWant(a, b plan.Want) bool {
+	return a.State == b.State && (a.State == plan.Absent || a.Value == b.Value)
 }
 
 // weigh adds a change to an effect.

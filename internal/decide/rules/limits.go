@@ -23,11 +23,7 @@ func (e *evaluation) poolLabels(earlier map[string]config.Budget) map[string]str
 			return
 		}
 		key := plan.Key{Kind: plan.Label, Name: b.Per}
-		want, wanted := e.desired.Keys[key]
-		if !wanted {
-			want.State = plan.Absent
-		}
-		labels[b.Per] = e.landing(key, want).value
+		labels[b.Per] = e.landing(key, wantOf(e.desired, key)).value
 	}
 	for _, b := range earlier {
 		add(&b)

@@ -73,15 +73,11 @@ func (e *evaluation) plannedLabel(name string) plannedLabel {
 		e.writers = &labelWriters{e.Config.LabelWriters(), map[*config.WriterGroup]map[plan.Key]writtenLabel{}}
 	}
 	key := plan.Key{Kind: plan.Label, Name: name}
-	want, wanted := e.desired.Keys[key]
-	order := 0
+	want, order := wantOf(e.desired, key), 0
 	for _, group := range e.writers.Of(name) {
 		if written, ok := e.writtenBy(group)[key]; ok && written.order > order {
-			want, wanted, order = written.want, true, written.order
+			want, order = written.want, written.order
 		}
-	}
-	if !wanted {
-		want.State = plan.Absent
 	}
 	e.labels[name] = e.landing(key, want)
 	return e.labels[name]

@@ -40,6 +40,13 @@ func longestDelay(err error) time.Duration {
 	return 15 * time.Second
 }
 
+// spreadOver returns how long a fleet may take over something that each of its
+// Nodes does. The server queues only a few hundred requests for one ServiceAccount.
+func spreadOver(nodes int) time.Duration {
+	const perNode = 12 * time.Millisecond
+	return time.Duration(min(max(nodes, 0), int(longestSpread/perNode))) * perNode
+}
+
 func signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:

@@ -43,6 +43,9 @@ type Board struct {
 	watches     map[string]context.CancelFunc
 	counts      map[caps.Group]census
 	lastCount   census
+	// news has been set aside until newsDue.
+	news    []sighting
+	newsDue <-chan time.Time
 	// tries has the time of each step that is put off so that a fleet does not take it at once.
 	tries  map[string]time.Time
 	losses int
@@ -100,7 +103,12 @@ func (b *Board) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case s := <-b.events:
-			b.take(s)
+			b.hear(s)
+		case <-b.newsDue:
+			for _, s := range b.news {
+				b.take(s)
+			}
+			b.news = nil
 		case <-b.wake:
 		case <-due:
 		}
@@ -160,7 +168,7 @@ func (b *Board) publish(err error) {
 		}
 	}
 	for name, c := range view.Claims {
-		c.Watched = b.watches[name] != nil
+		c.Watched = b.watches[name] != nil && !b.hasNews(name)
 		view.Claims[name] = c
 	}
 	view.Counts = map[caps.Group]int{}

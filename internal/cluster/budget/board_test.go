@@ -3,6 +3,8 @@ package budget
 import (
 	"context"
 	"errors"
+	"fmt"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -21,25 +23,41 @@ var (
 	turn     = turns.Claim{Name: "muster.rollout.0", Role: turns.Slot, Edit: "e", Group: everyone, Lasts: time.Minute, Raced: true}
 )
 
-// A member is a running Board.
+// A member is a running Board, whose caller wants the same after each view, unless it is blind.
 type member struct {
 	*Board
 	client *client
 	kill   context.CancelFunc
+	blind  atomic.Bool
 }
 
 func join(t *testing.T, s *store, name string) *member {
 	m := &member{client: &client{store: s, nodes: 200, requests: map[string]int{}}}
-	m.Board = NewBoard(m.client, m.client, Holder{Node: name}, func() {})
+	changed := make(chan struct{}, 1)
+	m.Board = NewBoard(m.client, m.client, Holder{Node: name}, func() { signal(changed) })
 	var ctx context.Context
 	ctx, m.kill = context.WithCancel(klog.NewContext(t.Context(), klog.Logger{}))
 	go m.Run(ctx)
+	go func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-changed:
+			}
+			if !m.blind.Load() {
+				want := m.latestWant()
+				want.Saw = m.View().At
+				m.Want(want)
+			}
+		}
+	}()
 	return m
 }
 
 // ask wants some claims, and watches them and the orders.
 func (m *member) ask(claims ...turns.Claim) {
-	want := turns.Want{Node: types.UID(m.holder.Node), Hold: claims, Spread: 2 * time.Second}
+	want := turns.Want{Node: types.UID(m.holder.Node), Hold: claims, Saw: m.View().At, Spread: 2 * time.Second}
 	for _, c := range claims {
 		want.Watch = append(want.Watch, turns.OrdersName, c.Name)
 		if c.Role == turns.Slot {
@@ -66,6 +84,51 @@ func TestAWaiterWatchesItsOneSlotAndTakesItWhenItIsFreed(t *testing.T) {
 		holder.ask()
 		equal(t, "the waiter holds it", waiter.holds(turn), true)
 		equal(t, "the waiter's requests", waiter.client.sent(), map[string]int{"list": 2, "watch": 2, "create": 1})
+	})
+}
+
+func TestNoRaceIsRunOnAListThatTheCallerHasNotSeen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := join(t, newStore(), "a")
+		m.blind.Store(true)
+		m.ask(turn)
+		after(time.Hour)
+		equal(t, "requests", m.client.sent(), map[string]int{"list": 1, "count": 1, "watch": 1})
+		m.blind.Store(false)
+		m.ask(turn)
+		equal(t, "it holds the slot", m.holds(turn), true)
+	})
+}
+
+func TestALargeFleetHearsOfItsCanaryOverAMinuteAndDoesNotTakeItForDead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore()
+		first := join(t, s, "canary")
+		first.client.set(func() { first.client.group = 5000 })
+		canary := turns.Claim{Name: turns.CanaryName("e"), Role: turns.Canary, Edit: "e", Lasts: 20 * time.Second, Raced: true}
+		first.ask(turn, canary)
+		var waiters []*member
+		for i := range 60 {
+			waiters = append(waiters, join(t, s, fmt.Sprint(i)))
+			waiters[i].Want(turns.Want{Node: "uid", Watch: []string{canary.Name}})
+		}
+		after(15 * time.Second)
+		first.ask(turns.Claim{Name: canary.Name, Role: turns.Canary, Edit: "e", Passed: true})
+		heard := func() (count int) {
+			for _, m := range waiters {
+				equal(t, "halts", m.View().Halts(time.Now()), nil)
+				if m.View().Claims[canary.Name].Passed {
+					count++
+				}
+			}
+			return count
+		}
+		after(20 * time.Second)
+		if count := heard(); count == 0 || count == len(waiters) {
+			t.Errorf("%d had heard after half a minute", count)
+		}
+		after(30 * time.Second)
+		equal(t, "those that have heard", heard(), len(waiters))
 	})
 }
 

@@ -46,7 +46,7 @@ func (r *round) missesNews() bool {
 // without looking at any other agent's watch.
 func (r *round) startWatches() {
 	for _, name := range r.want.Watch {
-		if r.watches[name] != nil {
+		if r.watches[name] != nil || r.unseen() && name != turns.OrdersName {
 			continue
 		}
 		opts := byName(name)
@@ -94,6 +94,29 @@ func (b *Board) follow(ctx context.Context, name string, open func(context.Conte
 			tell(sighting{ctx, name, event.Type, lease})
 		}
 	}
+}
+
+// hear takes a sighting, or sets it aside for a while if it is a change that the
+// whole fleet hears of together. All that it leads to is then spread out. Hearing
+// late is safe, because a turn starts only on a list.
+func (b *Board) hear(s sighting) {
+	isChange := s.lease != nil && s.kind != watch.Added && !b.ours(s.lease) && !b.knowsBetter(s.lease)
+	if !b.hasNews(s.name) && (!isChange || s.lease.Labels[budgetLabel] != "") {
+		b.take(s)
+		return
+	}
+	if len(b.news) == 0 {
+		crowd := censusOf(s.lease).Nodes
+		for _, lease := range b.known {
+			crowd = max(crowd, censusOf(lease).Nodes)
+		}
+		b.newsDue = time.After(rand.N(spreadOver(crowd) + 1))
+	}
+	b.news = append(b.news, s)
+}
+
+func (b *Board) hasNews(name string) bool {
+	return slices.ContainsFunc(b.news, func(s sighting) bool { return s.name == name })
 }
 
 // take notes what a watch has seen.

@@ -20,7 +20,7 @@ import (
 const (
 	// headStart lets a holder whose slot was deleted take it back before a waiter can.
 	headStart = 2 * time.Second
-	// spread is how long waiters then take to try for a freed slot. The first one
+	// spread is how long, at least, waiters then take to try for a freed slot. The first one
 	// takes it, and the rest see that on their watches and make no request.
 	spread = 8 * time.Second
 
@@ -116,7 +116,7 @@ func (p pool) watch(ctx context.Context, leases Leases, goodFor time.Duration) {
 		if p.mine != "" || p.room() <= 0 {
 			turn = nil
 		} else if turn == nil {
-			turn = time.After(headStart + rand.N(spread))
+			turn = time.After(p.waitersDelay())
 		}
 		select {
 		case <-ctx.Done():
@@ -146,5 +146,9 @@ func (p pool) reconnectDelay() time.Duration {
 	if p.mine != "" {
 		return wait.Jitter(headStart/2, 1)
 	}
-	return headStart + rand.N(spread)
+	return p.waitersDelay()
+}
+
+func (p pool) waitersDelay() time.Duration {
+	return headStart + rand.N(max(spread, spreadOver(cmp.Or(p.count.Nodes, p.cluster))))
 }

@@ -20,8 +20,6 @@ const (
 	rolloutCountGoodFor = 15 * time.Minute
 	// longestSpread bounds how far a Node that keeps losing races spreads its tries.
 	longestSpread = time.Minute
-	// lookAgain is ample for the caller to think again.
-	lookAgain = 10 * time.Millisecond
 )
 
 // A round is one go at what is wanted.
@@ -49,14 +47,12 @@ func (r *round) run() error {
 	if err := r.list(); err != nil {
 		return err
 	}
-	if r.running && slices.ContainsFunc(r.want.Hold, func(c turns.Claim) bool { return c.Raced && r.known[c.Name] == nil }) {
-		// The caller may want something else once it has seen this.
-		r.putOff["look"] = time.Now().Add(lookAgain)
-		r.startWatches()
-		return nil
-	}
 	return r.act()
 }
+
+// unseen reports whether the caller has yet to see the last list. It may then
+// want something else, so no watch is started and no race is run for it.
+func (r *round) unseen() bool { return r.running && r.kept && !r.want.Saw.Equal(r.listedAt) }
 
 // mustList reports whether nothing can be done before the Leases are listed.
 func (r *round) mustList() bool {
@@ -159,7 +155,7 @@ func (b *Board) ours(lease *coordinationv1.Lease) bool { return slotOf(lease).Ho
 func (r *round) hold(c turns.Claim) error {
 	have := r.known[c.Name]
 	switch {
-	case have == nil && c.Raced && !r.due(c.Name), have != nil && !r.ours(have):
+	case have == nil && c.Raced && (!r.due(c.Name) || r.unseen()), have != nil && !r.ours(have):
 		return nil
 	case have != nil && have.Annotations[rolloutLabel] == encodeClaim(c) && c.Since.Sub(claimOf(have).Since) < turns.Grace/2:
 		return nil

@@ -95,7 +95,7 @@ type Pacer struct {
 func New(in Input, wanted plan.Desired) *Pacer {
 	in.Offered = in.Offered.filledFrom(in.Memory.Landed)
 	in.Now = in.Now.UTC().Truncate(time.Millisecond)
-	p := &Pacer{in: in, Memory: in.Memory, Want: turns.Want{Node: in.Node.UID}, wants: digest(wanted, in.Node)}
+	p := &Pacer{in: in, Memory: in.Memory, Want: turns.Want{Node: in.Node.UID, Saw: in.View.At}, wants: digest(wanted, in.Node)}
 	if changed := in.Memory.Changed; !changed.IsZero() {
 		p.Memory.Changed, p.Memory.Turn = time.Time{}, Turn{Edit: in.Offered.Fleet, At: changed, Soak: in.Offered.Limits.Soak}
 	}

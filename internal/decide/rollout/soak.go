@@ -108,7 +108,7 @@ func (p *Pacer) showTurn() {
 	if !turn.Overtime.IsZero() {
 		turn.At, turn.Soak = turn.Overtime, overtime
 	}
-	// The others watch the canary's Lease, so they hear of its halt at once.
+	// The others watch the canary's Lease, so they hear of its halt from that.
 	switch name := turns.CanaryName(turn.Edit); {
 	case turn.Canary && p.Status.Halting:
 		p.hold(turns.Claim{Name: name, Role: turns.Canary, Edit: turn.Edit, Causes: turn.Causes})

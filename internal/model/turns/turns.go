@@ -172,6 +172,8 @@ type Want struct {
 	// Watch names the Leases to follow. With none, the view is not kept.
 	Watch []string
 	Count []caps.Group
+	// Saw is the time on the view that it was made from.
+	Saw time.Time
 	// Fresh asks for the view to be read again if it is older than [FreshFor].
 	Fresh bool
 	// Spread is the longest that a first try for a raced claim may be put off.

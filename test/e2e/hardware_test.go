@@ -31,13 +31,17 @@ checks:
 	rig.Must(t, hosttree.Unplug(m.Path("root"), hosttree.GPUAddress(2)))
 	m.Write("root/sys/devices/system/edac/mc/mc0/ce_count", "10")
 	m.Write("root/sys/block/md0/md/degraded", "1")
-	m.Start()
+	m.Write("root/sys/block/md1/md/degraded", "0")
+	a = m.Start()
 	m.Await(tainted, "condition MemoryHealthy=False", "condition RAIDHealthy=False")
 	awaitOutput(m.Rig, "which accepts the machine as it is", "why", m.Name)
 
 	// Neither a return nor the loss of the whole array is a repair.
 	end := m.Always(tainted, "condition RAIDHealthy=False")
+	a.Stop()
 	m.Remove("root/sys/block/md0")
+	m.Start()
+	awaitOutput(m.Rig, "md0/md/degraded failed, and is gone", "why", m.Name)
 	m.Muster("out", m.Name, "--reason", "repair").Expect(0)
 	m.Muster("return", m.Name, "--wait").Expect(2)
 	end()
@@ -45,5 +49,5 @@ checks:
 	for _, check := range []string{"devices", "memory-corrected", "raid"} {
 		m.Muster("clear", m.Name, "--check", check).Expect(0)
 	}
-	m.Await("no "+tainted, "condition DevicesHealthy=True", "condition MemoryHealthy=True", "no condition RAIDHealthy")
+	m.Await("no "+tainted, "condition DevicesHealthy=True", "condition MemoryHealthy=True", "condition RAIDHealthy=True")
 }

@@ -30,14 +30,16 @@ func (e *evaluation) recall(checks []health.Check, stored map[string]probe.Past,
 	room := maxStoredNotes
 	for i := range checks {
 		c := &checks[i]
-		if !probe.HasPast(c.Probe) || e.Unseen {
+		if !probe.TakesNotes(c.Probe) || e.Unseen {
 			continue
 		}
 		past, ready := e.update(latestPast(c, stored), c, clears[c.Name])
 		if ready {
 			p.current[c.Name] = past
 		}
-		if ran := c.Result.Past; ran != nil && ran.Era != past.Era {
+		ran := c.Result.Past
+		passedUnaware := ran == nil && past.Notes != "" && !probe.HasPast(c.Probe) && c.Result.State != check.Failing
+		if passedUnaware || ran != nil && ran.Era != past.Era {
 			c.Result = check.Result{State: check.Undecided, HasPassed: c.Result.HasPassed}
 		}
 		delete(p.orphans, c.Name)

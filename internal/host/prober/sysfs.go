@@ -30,29 +30,32 @@ func (p sysfsProber) Run(_ context.Context, host Host) probe.Outcome {
 		return unknown(withAdvice(err))
 	}
 
-	var found findings
-	var readings []reading
-	var unread []string
+	run := sysfsRun{notes: sysfsNotes{Of: p.name(p.Path)}}
+	if before := readNotes[sysfsNotes](host.Past.Notes); before.Of == run.notes.Of && !host.Past.Accept {
+		run.before = before
+	}
 	for _, file := range paths {
 		value, err := p.read(sys, file)
 		switch {
 		case absent(err):
 		case errors.Is(err, errNoValue):
-			unread = append(unread, file)
+			run.unread = append(run.unread, file)
 		case err != nil:
-			unread = append(unread, file)
-			found.doubt("%v", withAdvice(err))
+			run.unread = append(run.unread, file)
+			run.doubt("%v", withAdvice(err))
 		default:
-			readings = append(readings, reading{file, value})
-			p.judge(reading{file, value}, &found)
+			run.readings = append(run.readings, reading{file, value})
 		}
 	}
-	var notes probe.Notes
-	if p.Within > 0 {
-		notes = p.judgeRises(host, readings, unread, &found)
+	for _, r := range run.readings {
+		p.judge(r, &run)
 	}
-	outcome := found.outcome(p.describe(readings, unread))
-	outcome.Notes = notes
+	if p.Within > 0 {
+		p.judgeRises(host, &run)
+	}
+	run.missFailed()
+	outcome := run.outcome(p.describe(run.readings, run.unread))
+	outcome.Notes = run.nextNotes(host.Past.Notes)
 	return outcome
 }
 
@@ -133,9 +136,9 @@ func ownersOf(file string) (device, netInterface string) {
 // name is how a message calls a file's value.
 func (p sysfsProber) name(file string) string { return strings.TrimSpace(file + " " + p.Field) }
 
-func (p sysfsProber) judge(r reading, found *findings) {
+func (p sysfsProber) judge(r reading, run *sysfsRun) {
 	if len(p.Equals) > 0 && !slices.Contains(p.Equals, r.value) {
-		found.fault("%s is %.80q, not %s", p.name(r.path), r.value, strings.Join(p.Equals, " or "))
+		run.fail(r.path, "%s is %.80q, not %s", p.name(r.path), r.value, strings.Join(p.Equals, " or "))
 		return
 	}
 	if p.Min == nil && p.Max == nil {
@@ -143,11 +146,12 @@ func (p sysfsProber) judge(r reading, found *findings) {
 	}
 	switch n, ok := leadingNumber(r.value); {
 	case !ok:
-		found.doubt("%s is %.80q, which is not a number", p.name(r.path), r.value)
+		run.doubt("%s is %.80q, which is not a number", p.name(r.path), r.value)
+		run.unread = append(run.unread, r.path)
 	case p.Min != nil && n < *p.Min:
-		found.fault("%s is %.80s, below %s", p.name(r.path), r.value, decimal(*p.Min))
+		run.fail(r.path, "%s is %.80s, below %s", p.name(r.path), r.value, decimal(*p.Min))
 	case p.Max != nil && n > *p.Max:
-		found.fault("%s is %.80s, above %s", p.name(r.path), r.value, decimal(*p.Max))
+		run.fail(r.path, "%s is %.80s, above %s", p.name(r.path), r.value, decimal(*p.Max))
 	}
 }
 

@@ -5,16 +5,12 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/muster/muster/internal/model/probe"
 )
 
 // counterNotes are a stored format.
 type counterNotes struct {
 	// A reboot resets every counter, and may follow a repair, so it starts afresh.
 	Boot string `json:"boot,omitempty"`
-	// Of is the path and the field that were read.
-	Of string `json:"of,omitempty"`
 	// Values and Rises are by the parts of a file's path that wildcards matched.
 	// A value is the counter's when its last rise was noted.
 	Values map[string]uint64 `json:"values,omitempty"`
@@ -31,16 +27,12 @@ type rise struct {
 // rising. In return a rise may count for a tenth longer than the window.
 const risesPerWindow = 10
 
-// judgeRises finds the counters that have risen too far, and returns the notes
-// for the next run. What is noted of an unread file is kept.
-func (p sysfsProber) judgeRises(host Host, readings []reading, unread []string, found *findings) probe.Notes {
+// judgeRises finds the counters that have risen too far. What is noted of an unread file is kept.
+func (p sysfsProber) judgeRises(host Host, run *sysfsRun) {
 	now := time.Now()
-	notes := counterNotes{
-		Boot: strings.TrimSpace(host.procFile("sys/kernel/random/boot_id")), Of: p.name(p.Path),
-		Values: map[string]uint64{}, Rises: map[string][]rise{},
-	}
-	before := readNotes[counterNotes](host.Past.Notes)
-	if before.Boot != notes.Boot || before.Of != notes.Of || host.Past.Accept {
+	notes := counterNotes{Boot: strings.TrimSpace(host.procFile("sys/kernel/random/boot_id")), Values: map[string]uint64{}, Rises: map[string][]rise{}}
+	before := run.before.counterNotes
+	if before.Boot != notes.Boot {
 		before = counterNotes{}
 	}
 	keep := func(file string, c counter) {
@@ -55,16 +47,16 @@ func (p sysfsProber) judgeRises(host Host, readings []reading, unread []string, 
 	}
 	judge := func(file string, total uint64) {
 		if total > p.MaxRise {
-			found.fault("%s rose by %d within %s, more than %d", p.name(file), total, shortDuration(p.Within), p.MaxRise)
+			run.fail(file, "%s rose by %d within %s, more than %d", p.name(file), total, shortDuration(p.Within), p.MaxRise)
 		}
 	}
 
-	for _, r := range readings {
+	for _, r := range run.readings {
 		word, _, _ := strings.Cut(r.value, " ")
 		value, err := strconv.ParseUint(word, 10, 64)
 		if err != nil {
-			found.doubt("%s is %.80q, which is not a count", p.name(r.path), r.value)
-			unread = append(unread, r.path)
+			run.doubt("%s is %.80q, which is not a count", p.name(r.path), r.value)
+			run.unread = append(run.unread, r.path)
 			continue
 		}
 		c, known := recall(r.path)
@@ -74,16 +66,13 @@ func (p sysfsProber) judgeRises(host Host, readings []reading, unread []string, 
 		judge(r.path, p.advance(&c, value, now))
 		keep(r.path, c)
 	}
-	for _, file := range unread {
+	for _, file := range run.unread {
 		if c, known := recall(file); known {
 			judge(file, c.risenSince(now.Add(-p.Within)))
 			keep(file, c)
 		}
 	}
-	if len(notes.Values) == 0 && host.Past.Notes == "" {
-		return ""
-	}
-	return writeNotes(notes)
+	run.notes.counterNotes = notes
 }
 
 type counter struct {

@@ -43,8 +43,47 @@ func TestSysfsJudgesEveryMatch(t *testing.T) {
 		m := newMachine(t, c.p)
 		m.write("sys/x/a/v", c.a, "sys/x/b/v", c.b, "sys/x/c/other", "", "sys/x/file", "")
 		m.want(c.state, c.message)
-		equal(t, 0, m.writes)
+		equal(t, c.state == probe.Failing, m.writes > 0)
 	}
+}
+
+func TestAFileThatFailsAndGoesIsNotMended(t *testing.T) {
+	const a, b, c = "sys/x/a/v", "sys/x/b/v", "sys/x/c/v"
+	for name, mend := range map[string]func(*machine){
+		"it comes back":     func(m *machine) { m.write(b, "live") },
+		"another stands in": func(m *machine) { m.write(c, "live") },
+		"a clear":           func(m *machine) { m.host.Past.Accept = true },
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newMachine(t, probe.Sysfs{Path: "x/*/v", Equals: []string{"live"}})
+			m.write(a, "live", b, "live", c, "live")
+			m.want(probe.Passing, "3 files")
+			m.remove(c) // which had not failed
+			m.want(probe.Passing, "2 files")
+			m.write(b, "dead")
+			m.want(probe.Failing, "dead")
+			m.write(b, "N/A")
+			m.want(probe.Unknown, "x/b/v failed, and has no value now")
+			m.remove(b)
+			m.want(probe.Failing, "x/b/v failed, and is gone")
+			m.write("proc/sys/kernel/random/boot_id", "another")
+			m.want(probe.Failing, "x/b/v failed, and is gone")
+			equal(t, 1, m.writes)
+			mend(m)
+			m.want(probe.Passing, "")
+			equal(t, probe.NoNotes, m.host.Past.Notes)
+		})
+	}
+}
+
+func TestACounterThatFailsAndGoesIsNotMended(t *testing.T) {
+	withCounter(t, func(m *machine, set func(int)) {
+		m.write("sys/devices/system/edac/mc/mc1/ce_count", "0")
+		set(120)
+		m.want(probe.Failing, "rose by 20")
+		m.remove(errorCount)
+		m.want(probe.Failing, "mc0/ce_count failed, and is gone")
+	})
 }
 
 func TestSysfsWithNothingToRead(t *testing.T) {
@@ -131,7 +170,7 @@ func TestARiseCountsForItsWindow(t *testing.T) {
 		m.want(probe.Failing, "rose by 10")
 		time.Sleep(time.Second)
 		m.want(probe.Passing, "")
-		equal(t, writes, m.writes)
+		equal(t, writes+1, m.writes) // to forget that it failed
 	})
 }
 

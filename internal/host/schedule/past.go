@@ -27,6 +27,10 @@ func (c *running) recall(spec check.Spec) {
 	if past == nil || before.Past != nil && before.Past.Era >= past.Era {
 		return
 	}
+	if before.Past == nil && past.Notes == "" && before.State != check.Undecided { // its runs without one have missed nothing
+		c.verdict.Past, c.reported.Past = past, past
+		return
+	}
 	c.verdict = newVerdict()
 	c.verdict.Past, c.verdict.HasPassed, c.verdict.Transitions = past, before.HasPassed, before.Transitions
 	c.reported = c.verdict.Result
@@ -61,6 +65,9 @@ func (c *running) keepNotes(past probe.Past, outcome *probe.Outcome) bool {
 		return false
 	case len(outcome.Notes) > probe.MaxNotes:
 		*outcome = probe.Outcome{State: check.Unknown, Message: fmt.Sprintf("it has more to remember than the limit of %d KiB", probe.MaxNotes>>10)}
+	case outcome.Notes == probe.NoNotes:
+		past.Notes, past.Accept = "", false
+		c.verdict.Past = &past
 	case outcome.Notes != "" && (outcome.Notes != past.Notes || past.Accept):
 		past.Notes, past.Accept = outcome.Notes, false
 		c.verdict.Past = &past

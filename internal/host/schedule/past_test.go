@@ -58,6 +58,20 @@ func TestANewEraDiscardsTheRunInProgress(t *testing.T) {
 	})
 }
 
+func TestAVerdictFromBeforeThePastCameStandsUnlessThereWereNotes(t *testing.T) {
+	for notes, want := range map[probe.Notes]check.State{"": check.Passing, "stored": check.Undecided} {
+		synctest.Test(t, func(t *testing.T) {
+			s := withPast(noter{probe.NoNotes}, probe.Past{Notes: notes, Era: 1})
+			r, _ := start(t, withoutPast(s))
+			advance(time.Second)
+			r.Recall([]check.Spec{s})
+			equal(t, want, r.Results()["a"].State)
+			advance(2 * interval)
+			equal(t, &probe.Past{Era: 1}, r.Results()["a"].Past)
+		})
+	}
+}
+
 func TestNotesAreBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, _ := start(t, withPast(noter{probe.Notes(make([]byte, probe.MaxNotes+1))}, probe.Past{Notes: "old"}))

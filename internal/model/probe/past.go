@@ -10,6 +10,9 @@ const MaxNotes = 16 << 10
 // them with what it finds, and never opens or runs anything that they name.
 type Notes string
 
+// NoNotes in an [Outcome] ends the notes that there were. Empty ones leave them as they are.
+const NoNotes Notes = "{}"
+
 // MarshalJSON keeps the notes readable in the JSON that holds them.
 func (n Notes) MarshalJSON() ([]byte, error) { return []byte(n), nil }
 
@@ -46,4 +49,10 @@ func HasPast(p Probe) bool {
 		return p.Within > 0
 	}
 	return false
+}
+
+// TakesNotes reports whether a probe may have a [Past], whether or not it needs one.
+func TakesNotes(p Probe) bool {
+	_, isSysfs := p.(Sysfs)
+	return isSysfs || HasPast(p)
 }

@@ -78,8 +78,8 @@ e2e-rollout: controlplane ## Push two mistakes to 200 agents
 scale: controlplane ## Run AGENTS agents, 5,000 by default, against one control plane
 	$(call tagged,scale) -run WholeFleet -agents $(or $(AGENTS),5000)
 
-chaos: controlplane ## Inject faults and check the promises; FAULTS=1000 and SEED=1 by default
-	$(call tagged,chaos) -faults $(or $(FAULTS),1000) -seed $(or $(SEED),1)
+chaos: controlplane ## Inject faults and check the promises; FAULTS=1000 and SEED=1 by default, and DEFAULTS=1 sets no limits
+	$(call tagged,chaos) -faults $(or $(FAULTS),1000) -seed $(or $(SEED),1) $(if $(DEFAULTS),-defaults -run Promises)
 
 install: build ## Install the binary and the systemd unit under PREFIX
 	hack/install.sh bin/muster "$(DESTDIR)" "$(PREFIX)" "$$(go env GOOS)"

@@ -6,6 +6,7 @@
 package chaos_test
 
 import (
+	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -19,12 +20,15 @@ import (
 
 	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/model/orders"
+	"github.com/muster/muster/internal/model/turns"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/test/rig"
 )
 
 var (
 	faultCount = flag.Int("faults", 500, "how many faults to inject")
 	seed       = flag.Uint64("seed", 1, "the seed that picks them")
+	defaults   = flag.Bool("defaults", false, "leave the rollout and the caps as they are by default")
 )
 
 // survivor is never killed, so that a leak would add up in it.
@@ -61,6 +65,9 @@ func inject(hosts []*host) map[string]int {
 // settle ends every fault, and waits until each Node is as its config says.
 func settle(r *rig.Rig, hosts []*host) {
 	r.T.Helper()
+	if *defaults {
+		defer hurry(r, hosts)()
+	}
 	for _, h := range hosts {
 		for len(h.armed) > 0 {
 			select {
@@ -100,6 +107,35 @@ func settle(r *rig.Rig, hosts []*host) {
 		}
 		return nil
 	})
+}
+
+// hurry approves every edit until the function that it returns is called. By
+// default these Nodes would take them one at a time, a minute apart.
+func hurry(r *rig.Rig, hosts []*host) (stop func()) {
+	mark := func(claim string) {
+		for _, h := range hosts {
+			r.Eventually(func() error {
+				if _, ok := h.rival(false, rig.Set(claim)); !ok {
+					return errors.New(h.Name + " has no Node")
+				}
+				return nil
+			})
+		}
+	}
+	mark(hurriedMark + "=yes")
+	ctx, cancel := context.WithCancel(r.T.Context())
+	var approving sync.WaitGroup
+	approving.Go(func() {
+		for sleep.For(ctx, 2*time.Second) {
+			r.Muster("rollout", "approve", "--now")
+		}
+	})
+	return func() {
+		cancel()
+		approving.Wait()
+		rig.Must(r.T, budget.ChangeOrders(r.T.Context(), r.Client.CoordinationV1().Leases(budget.DefaultNamespace), func(o *turns.Orders) { *o = turns.Orders{} }))
+		mark("no " + hurriedMark)
+	}
 }
 
 // endOrders ends all that would keep the Node as it is, or a rollout slot taken.

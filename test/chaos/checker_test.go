@@ -153,6 +153,9 @@ func (c *checker) latch(v version, before *corev1.Node) {
 }
 
 func (c *checker) lease(v version) {
+	if len(v.lease.OwnerReferences) == 0 {
+		return // a person's orders
+	}
 	owner := v.lease.OwnerReferences[0].UID
 	switch {
 	case v.lease.Namespace != corev1.NamespaceNodeLease && v.deleted:
@@ -180,7 +183,7 @@ func (c *checker) holders(budget string) (nodes []types.UID) {
 func (c *checker) budget(v version) {
 	for name, taints := range budgets {
 		holders := c.holders(name)
-		c.expect(len(holders) <= maxNodes, v, "the budget", fmt.Sprint(name, " has ", len(holders), " slots"))
+		c.expect(len(holders) <= maxNodes(), v, "the budget", fmt.Sprint(name, " has ", len(holders), " slots"))
 		for _, node := range c.nodes {
 			tainted := slices.ContainsFunc(taints, func(taint string) bool { return has(node, taint) })
 			c.expect(!tainted || slices.Contains(holders, node.UID), v, "the budget", node.Name+" is tainted and has no slot of "+name)

@@ -26,8 +26,6 @@ import (
 )
 
 const (
-	// maxNodes is the cap of each budget, and of the rollout.
-	maxNodes      = 2
 	budgetedTaint = "taint disk:NoSchedule"
 	gateTaint     = "taint gate:NoSchedule"
 	// A rule's taint and a latched check's share one budget.
@@ -35,7 +33,17 @@ const (
 	latchedTaint = "taint array:NoSchedule"
 	// rivalMark changes in each of the test's own writes, and in no other.
 	rivalMark = "rival/mark"
+	// hurriedMark is on a Node while a person lets it skip its turns.
+	hurriedMark = "annotation rival/hurried"
 )
+
+// maxNodes is the cap of each budget, and of the rollout.
+func maxNodes() int {
+	if *defaults {
+		return 1
+	}
+	return 2
+}
 
 // One rival taint shares its key with one of ours.
 var rivalKeys = []string{"label rival", "annotation rival", "taint rival:NoSchedule", "taint disk:PreferNoSchedule", "condition Rival"}
@@ -123,17 +131,23 @@ checks:
   - {name: sick, file: absent, interval: 200ms, condition: Sick, taint: "sick:PreferNoSchedule", maxNodes: 100%%}
   - {name: gate, file: disk-ok, interval: 200ms, taint: "gate:NoSchedule", gate: boot}
 `, h.revision, h.revision%2)
+	limit := fmt.Sprint(", maxNodes: ", maxNodes())
+	if *defaults && !mixed(h.Name) { // the last release has no cap by default
+		limit = ""
+	}
 	if h.revision%3 != 0 {
-		config += fmt.Sprintf(`  - {name: disk, file: disk-ok, interval: 50ms, condition: Disk, taint: "disk:NoSchedule", maxNodes: %d}`, maxNodes)
+		config += `  - {name: disk, file: disk-ok, interval: 50ms, condition: Disk, taint: "disk:NoSchedule"` + limit + "}"
 	}
 	if !mixed(h.Name) {
 		config += fmt.Sprintf(`
   - {name: fan, exec: [test, -e, $DIR/fan-ok], interval: 500ms, failureThreshold: 1}
   - {name: array, file: array-ok, interval: 100ms, until: cleared, condition: Array, taint: "array:NoSchedule", budget: shared}%s
 rules: [{when: check-fan = false, taints: ["fan:NoSchedule"], budget: shared}]
-budgets: {shared: {maxNodes: %d}}`, h.partChecks(), maxNodes)
+budgets: {shared: {maxNodes: %d}}`, h.partChecks(), maxNodes())
 	}
-	if !h.unpaced {
+	if *defaults {
+		config += "\n# rollout: as by default"
+	} else if !h.unpaced {
 		config += paced
 	}
 	h.Configure(config)

@@ -28,7 +28,7 @@ const (
 	soak         = 500 * time.Millisecond
 )
 
-var paced = fmt.Sprintf("\nrollout: {maxNodes: %d, soak: %v}", maxNodes, soak)
+var paced = fmt.Sprintf("\nrollout: {maxNodes: 2, soak: %v}", soak)
 
 // A claim is one of the rollout's Leases, as its stored form has it.
 type claim struct {
@@ -81,7 +81,7 @@ func editsArePaced(history []version) (broken []string) {
 			continue
 		}
 		had[node.UID] = append(past, revision)
-		if len(past) == 0 || slices.Contains(past, revision) { // a new Node, or a revert
+		if len(past) == 0 || slices.Contains(past, revision) || has(node, hurriedMark) { // a new Node, a revert or an approval
 			continue
 		}
 		if problem := checkTurn(node, claims, passed); problem != "" {

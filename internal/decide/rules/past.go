@@ -30,7 +30,7 @@ func (e *evaluation) recall(checks []health.Check, stored map[string]probe.Past,
 	room := maxStoredNotes
 	for i := range checks {
 		c := &checks[i]
-		if !probe.TakesNotes(c.Probe) || e.Unseen {
+		if !probe.TakesNotes(c.Probe) || c.OnReturn || e.Unseen {
 			continue
 		}
 		past, ready := e.update(latestPast(c, stored), c, clears[c.Name])

@@ -26,16 +26,14 @@ import (
 	"github.com/muster/muster/internal/host/schedule"
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/config"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/pkg/reconcile"
 	"github.com/muster/muster/pkg/register"
 )
 
-const (
-	requestTimeout = 10 * time.Second
-	// passEvery is the longest time between passes. It covers a clock that is set
-	// forward, and shows in the metrics that the loop is alive.
-	passEvery = time.Minute
-)
+// passEvery is the longest time between passes. It covers a clock that is set
+// forward, and shows in the metrics that the loop is alive.
+const passEvery = time.Minute
 
 // Options configure an Agent.
 type Options struct {
@@ -194,14 +192,7 @@ func (a *Agent) startChecks(ctx context.Context, snapshot *sources.Snapshot) {
 	a.checks.Start(ctx, probes)
 }
 
-func (a *Agent) wake() { signal(a.changed) }
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
+func (a *Agent) wake() { sleep.Wake(a.changed) }
 
 // wakeBy asks for a pass at a time, which is zero for none, and in any case within passEvery.
 func (a *Agent) wakeBy(next time.Time) {

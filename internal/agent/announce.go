@@ -39,7 +39,6 @@ type announcer struct {
 
 	// The rest is what the loop's goroutine has said already.
 	err, problem string
-	mode         Mode
 	skipped      map[plan.Key]plan.Op
 	wouldWrite   map[plan.Change]bool
 	standing     map[statement]bool
@@ -133,18 +132,15 @@ func (a *announcer) failure(err error) {
 func (a *announcer) pass(o *outcome, dryRun bool) {
 	a.record(o.Plan.Problem)
 	a.unwritten(o.Plan)
-	a.statements(statementsOf(o.decision))
+	all := statementsOf(o.decision)
+	if o.Standalone {
+		all[statement{message: "Standalone: reporting Ready until a kubelet does"}] = true
+	} else {
+		all[statement{message: "Beside a kubelet: Ready and the Lease are the kubelet's"}] = true
+	}
+	a.statements(all)
 	if dryRun {
 		a.dryRun(o.Plan.Changes)
-	}
-	if o.mode() == a.mode {
-		return
-	}
-	a.mode = o.mode()
-	if a.mode == Standalone {
-		a.log.Info("Standalone: reporting Ready until a kubelet does", "node", a.node)
-	} else {
-		a.log.Info("Beside a kubelet: Ready and the Lease are the kubelet's", "node", a.node)
 	}
 }
 

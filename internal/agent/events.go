@@ -17,6 +17,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/muster/muster/internal/cluster/kube"
+	"github.com/muster/muster/internal/sleep"
 )
 
 const (
@@ -70,7 +71,7 @@ func (e *events) setNode(node *corev1.Node) {
 	// What has been sent is about another Node, and nothing merges into it.
 	e.all = slices.DeleteFunc(e.all, func(s *series) bool { return s.sent > 0 })
 	e.uid = node.UID
-	signal(e.due)
+	sleep.Wake(e.due)
 }
 
 func (e *events) post(ev event) {
@@ -88,7 +89,7 @@ func (e *events) post(ev event) {
 	s.count++
 	s.last = time.Now()
 	e.all = append(e.all, s)
-	signal(e.due)
+	sleep.Wake(e.due)
 }
 
 // next returns the series to send, warnings first, or nil.
@@ -133,8 +134,6 @@ func (e *events) deliver(ctx context.Context) {
 }
 
 func (e *events) send(ctx context.Context, shared *series) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	e.mu.Lock()
 	s, uid := *shared, e.uid
 	shared.sent = shared.count

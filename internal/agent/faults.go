@@ -8,16 +8,9 @@ import (
 	"github.com/muster/muster/internal/model/orders"
 )
 
-var (
-	nodeOut     = describe("out", "1 while the Node is out for repair.")
-	checkHeld   = describe("check_held", "1 while a check's taint waits for `muster return`, although its fault has ended.", "check")
-	faultStart  = describe("check_fault_start_timestamp_seconds", "When a check's open fault began, or 0.", "check")
-	endedFaults = describe("check_ended_faults", "A check's faults in the Node's history.", "check")
-)
-
 // faults gives what the Node's records say.
 func (s scrape) faults(node *corev1.Node, d rules.Decision) {
-	s.flag(nodeOut, orders.IsOut(node))
+	s.flag("muster_out", orders.IsOut(node), "1 while the Node is out for repair.")
 	ended := map[string]float64{}
 	for _, f := range d.Memory.History {
 		ended[f.Check]++
@@ -26,9 +19,10 @@ func (s scrape) faults(node *corev1.Node, d rules.Decision) {
 		if c.State == health.NotApplicable && c.Held == "" && ended[c.Name] == 0 {
 			continue
 		}
-		s.flag(checkHeld, c.Held != "", c.Name)
-		s.gauge(faultStart, float64(max(c.FaultSince.Unix(), 0)), c.Name)
-		s.gauge(endedFaults, ended[c.Name], c.Name)
+		s := s.with("check", c.Name)
+		s.flag("muster_check_held", c.Held != "", "1 while a check's taint waits for `muster return`, although its fault has ended.")
+		s.gauge("muster_check_fault_start_timestamp_seconds", float64(max(c.FaultSince.Unix(), 0)), "When a check's open fault began, or 0.")
+		s.gauge("muster_check_ended_faults", ended[c.Name], "A check's faults in the Node's history.")
 	}
 }
 

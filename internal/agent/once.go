@@ -123,8 +123,6 @@ func (a *Agent) Plan(ctx context.Context) (p *plan.Plan, node *corev1.Node, err 
 
 // readNode returns nil if there is no Node.
 func (a *Agent) readNode(ctx context.Context) (*corev1.Node, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	node, err := a.client.Nodes().Get(ctx, a.opts.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, nil

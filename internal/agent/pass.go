@@ -18,6 +18,7 @@ import (
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/model/turns"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/pkg/plan"
 	"github.com/muster/muster/pkg/reconcile"
 )
@@ -127,7 +128,7 @@ func (a *Agent) onPass(pass reconcile.Pass) {
 		}
 	}
 	if !sameChecks(decision.Probes, a.checks.Results()) {
-		signal(a.rescope)
+		sleep.Wake(a.rescope)
 	}
 	if pass.Node != nil {
 		a.reports.Offer(a.reportOn(now, a.loop.snapshot))

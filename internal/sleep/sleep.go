@@ -27,3 +27,11 @@ func Retry(ctx context.Context, backoff wait.Backoff, transient func(error) bool
 		}
 	}
 }
+
+// Wake tells whoever waits on c, which has room for one, that there is news. It does not block.
+func Wake(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

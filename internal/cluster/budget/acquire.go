@@ -17,8 +17,7 @@ import (
 const attempts = 3
 
 // acquire takes a slot, unless we have one or there is no room, and returns the
-// pool as it then was. Each step has its own timeout: on a server that is slow to
-// answer a whole fleet, one timeout for them all would let nobody finish.
+// pool as it then was.
 func (k *Keeper) acquire(ctx context.Context, need caps.Need, carried bool) (pool, error) {
 	var (
 		p       pool
@@ -52,7 +51,7 @@ func (k *Keeper) acquire(ctx context.Context, need caps.Need, carried bool) (poo
 			return p, nil
 		}
 		name := p.pick()
-		lease, err := k.create(ctx, k.holder.lease(need, name, p.count))
+		lease, err := k.leases.Create(ctx, k.holder.lease(need, name, p.count), metav1.CreateOptions{FieldManager: "muster"})
 		if apierrors.IsAlreadyExists(err) {
 			suspects = append(suspects, name)
 			continue
@@ -75,8 +74,6 @@ func (k *Keeper) count(ctx context.Context, p *pool) (err error) {
 	if p.count.Nodes > 0 {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	if p.cluster, err = k.fleet.CountNodes(ctx); err != nil || caps.Share(p.need.Percent, p.cluster) <= len(p.taken) {
 		return err
 	}
@@ -84,17 +81,9 @@ func (k *Keeper) count(ctx context.Context, p *pool) (err error) {
 	return err
 }
 
-func (k *Keeper) create(ctx context.Context, lease *coordinationv1.Lease) (*coordinationv1.Lease, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	return k.leases.Create(ctx, lease, metav1.CreateOptions{FieldManager: "muster"})
-}
-
 // survey reads a need's slots. Someone may have edited a slot's labels, so it
 // also looks by name for each suspect that the labels do not find.
 func (k *Keeper) survey(ctx context.Context, need caps.Need, suspects []string) (pool, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	list, err := k.leases.List(ctx, metav1.ListOptions{LabelSelector: slotSelector(need)})
 	if err != nil {
 		return pool{}, fmt.Errorf("list budget slots: %w", err)

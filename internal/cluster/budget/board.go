@@ -11,8 +11,10 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/internal/model/caps"
 	"github.com/muster/muster/internal/model/turns"
+	"github.com/muster/muster/internal/sleep"
 )
 
 // A Board reads, follows and holds a rollout's Leases for one agent. It knows
@@ -69,7 +71,7 @@ func (b *Board) Want(want turns.Want) {
 	}
 	b.want = &want
 	b.view = b.withoutUnwanted(b.view)
-	signal(b.wake)
+	sleep.Wake(b.wake)
 }
 
 // View returns the rollout as far as it is known.
@@ -94,10 +96,8 @@ func wants(want turns.Want, name string) bool {
 
 // Run does what is wanted until ctx ends, and leaves the Leases as they are.
 func (b *Board) Run(ctx context.Context) {
-	var (
-		due     <-chan time.Time
-		retries backoff
-	)
+	var due <-chan time.Time
+	retries := kube.Backoff{Least: time.Second, Message: "Cannot reach the rollout's Leases; retrying"}
 	for {
 		select {
 		case <-ctx.Done():
@@ -112,8 +112,10 @@ func (b *Board) Run(ctx context.Context) {
 		case <-b.wake:
 		case <-due:
 		}
-		err := b.sync(ctx, true)
-		if due = retries.after(ctx, err, "Cannot reach the rollout's Leases; retrying"); due == nil && len(b.tries) > 0 {
+		due = nil
+		if delay := retries.After(ctx, b.sync(ctx, true)); delay > 0 {
+			due = time.After(delay)
+		} else if len(b.tries) > 0 {
 			due = time.After(time.Until(slices.MinFunc(slices.Collect(maps.Values(b.tries)), time.Time.Compare)))
 		}
 	}

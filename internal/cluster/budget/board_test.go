@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/internal/model/caps"
 	"github.com/muster/muster/internal/model/orders"
 	"github.com/muster/muster/internal/model/turns"
+	"github.com/muster/muster/internal/sleep"
 )
 
 var (
@@ -34,7 +35,7 @@ type member struct {
 func join(t *testing.T, s *store, name string) *member {
 	m := &member{client: &client{store: s, nodes: 200, requests: map[string]int{}}}
 	changed := make(chan struct{}, 1)
-	m.Board = NewBoard(m.client, m.client, Holder{Node: name}, func() { signal(changed) })
+	m.Board = NewBoard(m.client, m.client, Holder{Node: name}, func() { sleep.Wake(changed) })
 	var ctx context.Context
 	ctx, m.kill = context.WithCancel(klog.NewContext(t.Context(), klog.Logger{}))
 	go m.Run(ctx)

@@ -52,3 +52,10 @@ func (c census) shareOn(lease *coordinationv1.Lease) {
 		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, censusAnnotation, string(text))
 	}
 }
+
+// spreadOver returns how long a fleet may take over something that each of its
+// Nodes does. The server queues only a few hundred requests for one ServiceAccount.
+func spreadOver(nodes int) time.Duration {
+	const perNode = 12 * time.Millisecond
+	return time.Duration(min(max(nodes, 0), int(longestSpread/perNode))) * perNode
+}

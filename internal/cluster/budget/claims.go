@@ -81,8 +81,6 @@ func viewOf(leases map[string]*coordinationv1.Lease, at time.Time) (view turns.V
 
 // listRollout is not paged, since there is at most a Lease or two for each slot.
 func listRollout(ctx context.Context, leases Leases) (byName map[string]*coordinationv1.Lease, version string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	list, err := leases.List(ctx, rolloutLeases)
 	if err != nil {
 		return nil, "", fmt.Errorf("list the rollout's Leases: %w", err)

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/utils/ptr"
 
+	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/internal/model/caps"
 )
 
@@ -94,6 +95,8 @@ func (c *client) begin(ctx context.Context, verb string) error {
 	fault := c.fault
 	c.mu.Unlock()
 	if fault != nil {
+		ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout) // as the real client does
+		defer cancel()
 		return fault(ctx)
 	}
 	return nil

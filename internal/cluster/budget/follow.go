@@ -7,6 +7,7 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/watch"
 
@@ -60,11 +61,11 @@ func (r *round) startWatches() {
 		}
 		ctx, stop := context.WithCancel(r.ctx)
 		r.watches[name] = stop
-		go r.follow(ctx, name, func(ctx context.Context) (watch.Interface, error) { return r.leases.Watch(ctx, opts) })
+		go r.follow(ctx, name, opts)
 	}
 }
 
-func (b *Board) follow(ctx context.Context, name string, open func(context.Context) (watch.Interface, error)) {
+func (b *Board) follow(ctx context.Context, name string, opts metav1.ListOptions) {
 	tell := func(s sighting) {
 		select {
 		case b.events <- s:
@@ -73,11 +74,8 @@ func (b *Board) follow(ctx context.Context, name string, open func(context.Conte
 	}
 	defer tell(sighting{ctx: ctx, name: name})
 
-	request, cancel := context.WithCancel(ctx)
-	defer cancel()
-	unanswered := time.AfterFunc(requestTimeout, cancel)
-	w, err := open(request)
-	if unanswered.Stop(); err != nil {
+	w, err := b.leases.Watch(ctx, opts)
+	if err != nil {
 		return
 	}
 	defer w.Stop()

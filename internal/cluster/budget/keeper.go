@@ -8,14 +8,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/internal/model/caps"
+	"github.com/muster/muster/internal/sleep"
 )
 
-const (
-	requestTimeout = 10 * time.Second
-	// lateReply is how long a create that had no answer may yet land.
-	lateReply = time.Minute
-)
+// lateReply is how long a create that had no answer may yet land.
+const lateReply = time.Minute
 
 // A Keeper takes and frees one agent's slots. Its caller says what is needed and
 // reads what has been granted, and waits for no request in doing either.
@@ -77,7 +76,7 @@ func (k *Keeper) Need(needs caps.Needs) {
 	}
 	k.needs = &needs
 	k.grants = k.stillNeeded(k.grants)
-	signal(k.wake)
+	sleep.Wake(k.wake)
 }
 
 // Grants returns the answers so far.
@@ -99,10 +98,8 @@ func (k *Keeper) latestNeeds() *caps.Needs {
 
 // Run keeps the slots as needed until ctx ends, and leaves them as they are.
 func (k *Keeper) Run(ctx context.Context) {
-	var (
-		due     <-chan time.Time
-		retries backoff
-	)
+	var due <-chan time.Time
+	retries := kube.Backoff{Least: time.Second, Message: "Cannot reach the budget, so no capped taint is added; retrying. With no access to Leases, give each check maxNodes: 100%"}
 	for {
 		select {
 		case <-ctx.Done():
@@ -110,7 +107,10 @@ func (k *Keeper) Run(ctx context.Context) {
 		case <-k.wake:
 		case <-due:
 		}
-		if due = retries.after(ctx, k.Sync(ctx), "Cannot reach the budget, so no capped taint is added; retrying. With no access to Leases, give each check maxNodes: 100%"); due == nil && !k.listed {
+		due = nil
+		if delay := retries.After(ctx, k.Sync(ctx)); delay > 0 {
+			due = time.After(delay)
+		} else if !k.listed {
 			due = time.After(time.Until(k.unansweredUntil))
 		}
 	}
@@ -161,7 +161,7 @@ func (k *Keeper) claim(ctx context.Context, need caps.Need, carried bool) error 
 	go func() {
 		p.watch(watching, k.leases, p.goodFor(c.tries))
 		stop()
-		signal(k.wake)
+		sleep.Wake(k.wake)
 	}()
 	return nil
 }
@@ -193,8 +193,6 @@ func (k *Keeper) publish(needs []caps.Need) {
 
 // sweep frees every slot of ours that is not needed.
 func (k *Keeper) sweep(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	listErr := k.listOwn(ctx)
 	for _, slot := range k.held {
 		if k.needed(slot) {

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
+	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/internal/model/caps"
 	"github.com/muster/muster/internal/sleep"
 )
@@ -118,10 +119,10 @@ func TestASlotIsTakenFromAServerThatIsSlowToAnswerEachRequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := start(t, newStore(), "a", caps.Need{Percent: 5})
 		a.client.set(func() {
-			a.client.fault = func(ctx context.Context) error { sleep.For(ctx, requestTimeout*9/10); return ctx.Err() }
+			a.client.fault = func(ctx context.Context) error { sleep.For(ctx, kube.RequestTimeout*9/10); return ctx.Err() }
 		})
 		a.want(true)
-		after(3 * requestTimeout)
+		after(3 * kube.RequestTimeout)
 		equal(t, "answer", a.answer(), caps.Granted)
 	})
 }

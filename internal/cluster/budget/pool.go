@@ -102,9 +102,7 @@ func (p pool) watch(ctx context.Context, leases Leases, goodFor time.Duration) {
 		opts = byName(p.mine)
 	}
 	opts.ResourceVersion = p.version
-	unanswered := time.AfterFunc(requestTimeout, cancel)
 	w, err := leases.Watch(ctx, opts)
-	unanswered.Stop()
 	if err != nil {
 		sleep.For(ctx, p.reconnectDelay())
 		return

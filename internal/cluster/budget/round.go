@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/internal/model/caps"
 	"github.com/muster/muster/internal/model/turns"
 )
@@ -126,9 +127,8 @@ func (r *round) count() error {
 				continue
 			}
 		}
-		ctx, cancel := context.WithTimeout(r.ctx, requestTimeout)
-		count, err := takeCensus(ctx, r.fleet, group)
-		if cancel(); err != nil {
+		count, err := takeCensus(r.ctx, r.fleet, group)
+		if err != nil {
 			return err
 		}
 		r.counts[group], r.lastCount = count, count
@@ -160,20 +160,18 @@ func (r *round) hold(c turns.Claim) error {
 	case have != nil && have.Annotations[rolloutLabel] == encodeClaim(c) && c.Since.Sub(claimOf(have).Since) < turns.Grace/2:
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(r.ctx, requestTimeout)
-	defer cancel()
 	lease := r.holder.claimLease(c, r.want.Node, r.lastCount)
 	var err error
 	if have == nil {
-		lease, err = r.leases.Create(ctx, lease, metav1.CreateOptions{FieldManager: "muster"})
+		lease, err = r.leases.Create(r.ctx, lease, metav1.CreateOptions{FieldManager: "muster"})
 	} else {
 		lease.ResourceVersion = have.ResourceVersion
-		lease, err = r.leases.Update(ctx, lease, metav1.UpdateOptions{FieldManager: "muster"})
+		lease, err = r.leases.Update(r.ctx, lease, metav1.UpdateOptions{FieldManager: "muster"})
 	}
 	switch {
 	case apierrors.IsAlreadyExists(err):
 		r.losses++
-		return r.lost(ctx, c.Name)
+		return r.lost(c.Name)
 	case have != nil && (apierrors.IsConflict(err) || apierrors.IsNotFound(err)):
 		r.stale, r.putOff["list"] = true, time.Now()
 		return nil
@@ -189,12 +187,12 @@ func (r *round) hold(c turns.Claim) error {
 }
 
 // lost finds out who has a claim, unless its watch is about to say so.
-func (r *round) lost(ctx context.Context, name string) error {
+func (r *round) lost(name string) error {
 	if r.watches[name] != nil {
-		r.putOff[name] = time.Now().Add(requestTimeout)
+		r.putOff[name] = time.Now().Add(kube.RequestTimeout)
 		return nil
 	}
-	found, err := r.leases.List(ctx, byName(name))
+	found, err := r.leases.List(r.ctx, byName(name))
 	if err == nil && len(found.Items) > 0 {
 		r.known[name] = &found.Items[0]
 	}
@@ -210,9 +208,7 @@ func (r *round) free() error {
 		if !r.ours(lease) || wants(r.want, name) {
 			continue
 		}
-		ctx, cancel := context.WithTimeout(r.ctx, requestTimeout)
-		err := Free(ctx, r.leases, slotOf(lease))
-		if cancel(); err != nil {
+		if err := Free(r.ctx, r.leases, slotOf(lease)); err != nil {
 			return err
 		}
 		delete(r.known, name)

@@ -20,11 +20,8 @@ import (
 	"github.com/muster/muster/internal/sleep"
 )
 
-const (
-	// A host that was enrolled again is picked up within rereadEvery.
-	rereadEvery    = time.Minute
-	requestTimeout = 10 * time.Second
-)
+// A host that was enrolled again is picked up within rereadEvery.
+const rereadEvery = time.Minute
 
 // A Credential is an enrolled host's token, which it keeps fresh in its kubeconfig.
 type Credential struct {
@@ -109,8 +106,6 @@ func (c *Credential) Renew(ctx context.Context, client *kube.Client) error {
 	}
 	t := c.inUse.Load()
 	if !time.Now().Before(t.renewAt()) {
-		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-		defer cancel()
 		t, err = NewToken(ctx, client, metav1.ObjectMeta{Namespace: t.namespace, Name: t.name}, t.lifetime())
 		if err != nil {
 			return c.Explain(err)

@@ -166,7 +166,7 @@ func (j *joiner) explain(err error) error {
 // spend ends the claim, which whoever can read ServiceAccounts has been able to
 // see. So it goes on after an interrupt.
 func (j *joiner) spend(ctx context.Context, claimFile string) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), kube.RequestTimeout)
 	defer cancel()
 	account := Claiming(j.namespace, j.node, spentAnnotation, j.claim)
 	_, err := j.client.ServiceAccounts(j.namespace).Update(ctx, NewAccount(account), metav1.UpdateOptions{})

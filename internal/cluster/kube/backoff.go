@@ -1,4 +1,4 @@
-package budget
+package kube
 
 import (
 	"context"
@@ -10,24 +10,28 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// A backoff spaces out the tries that follow a failure, and logs each error once.
-type backoff struct {
+// A Backoff spaces out the tries that follow a failure, and logs each error once.
+type Backoff struct {
+	// Least is the shortest delay, and Message what is logged.
+	Least   time.Duration
+	Message string
+
 	delay  time.Duration
 	logged string
 }
 
-// after returns when to try again, which is never if err is nil.
-func (b *backoff) after(ctx context.Context, err error, message string) <-chan time.Time {
+// After returns how long to wait after a try, which is 0 if it succeeded.
+func (b *Backoff) After(ctx context.Context, err error) time.Duration {
 	if err == nil || ctx.Err() != nil {
-		*b = backoff{}
-		return nil
+		b.delay, b.logged = 0, ""
+		return 0
 	}
 	if err.Error() != b.logged {
 		b.logged = err.Error()
-		klog.FromContext(ctx).Error(err, message)
+		klog.FromContext(ctx).Error(err, b.Message)
 	}
-	b.delay = min(max(2*b.delay, time.Second), longestDelay(err))
-	return time.After(wait.Jitter(b.delay, 1))
+	b.delay = min(max(2*b.delay, b.Least), longestDelay(err))
+	return wait.Jitter(b.delay, 1)
 }
 
 func longestDelay(err error) time.Duration {
@@ -38,18 +42,4 @@ func longestDelay(err error) time.Duration {
 		return time.Minute // a whole fleet may be asking
 	}
 	return 15 * time.Second
-}
-
-// spreadOver returns how long a fleet may take over something that each of its
-// Nodes does. The server queues only a few hundred requests for one ServiceAccount.
-func spreadOver(nodes int) time.Duration {
-	const perNode = 12 * time.Millisecond
-	return time.Duration(min(max(nodes, 0), int(longestSpread/perNode))) * perNode
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

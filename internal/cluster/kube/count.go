@@ -15,8 +15,9 @@ func (r *Resource[T, L]) Count(ctx context.Context, selector string) (int, error
 	if selector != "" {
 		opts = metav1.ListOptions{LabelSelector: selector, ResourceVersion: "0"} // from its cache
 	}
-	body, err := r.at(r.client.once(http.MethodGet), &opts).Param("includeObject", string(metav1.IncludeNone)).
-		SetHeader("Accept", "application/json;as=Table;g=meta.k8s.io;v=v1").DoRaw(ctx)
+	request := r.at(r.client.once(http.MethodGet), &opts).Param("includeObject", string(metav1.IncludeNone)).
+		SetHeader("Accept", "application/json;as=Table;g=meta.k8s.io;v=v1")
+	body, err := r.client.do(ctx, request).Raw()
 	if err != nil {
 		return 0, err
 	}

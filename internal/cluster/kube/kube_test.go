@@ -211,3 +211,36 @@ users: [{name: u, user: {auth-provider: {name: oidc, config: {idp-issuer-url: %q
 		t.Errorf("the new token was not saved:\n%s", saved)
 	}
 }
+
+func TestAnAgentGivesUpOnARequestThatHangs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		config := &rest.Config{Host: "http://server"}
+		config.Wrap(func(http.RoundTripper) http.RoundTripper {
+			return RoundTripFunc(func(request *http.Request) (*http.Response, error) {
+				<-request.Context().Done()
+				return nil, request.Context().Err()
+			})
+		})
+		LimitWrites(config, 1)
+		client, err := New(config)
+		if err != nil {
+			t.Fatal(err)
+		}
+		ctx, leases := t.Context(), client.Leases("muster")
+		for verb, request := range map[string]func() error{
+			"list":   func() error { _, err := leases.List(ctx, metav1.ListOptions{}); return err },
+			"watch":  func() error { _, err := leases.Watch(ctx, metav1.ListOptions{}); return err },
+			"count":  func() error { _, err := leases.Count(ctx, "a"); return err },
+			"delete": func() error { return leases.Delete(ctx, "a", metav1.DeleteOptions{}) },
+			"token": func() error {
+				_, err := client.Token(ctx, metav1.ObjectMeta{Namespace: "n", Name: "a"}, time.Hour)
+				return err
+			},
+		} {
+			began := time.Now()
+			if err := request(); err == nil || time.Since(began) != RequestTimeout {
+				t.Errorf("%s: %v after %v", verb, err, time.Since(began))
+			}
+		}
+	})
+}

@@ -21,8 +21,8 @@ func (c *Client) Token(ctx context.Context, account metav1.ObjectMeta, lifetime 
 		ObjectMeta: account,
 		Spec:       authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(lifetime.Seconds()))},
 	}
-	err := c.auth.once(http.MethodPost).AbsPath("/api/v1").Namespace(account.Namespace).Resource("serviceaccounts").Name(account.Name).SubResource("token").
-		Body(request).Do(ctx).Into(request)
+	post := c.auth.once(http.MethodPost).AbsPath("/api/v1").Namespace(account.Namespace).Resource("serviceaccounts").Name(account.Name).SubResource("token")
+	err := c.auth.do(ctx, post.Body(request)).Into(request)
 	return request.Status.Token, err
 }
 

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"net/http"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -33,43 +34,45 @@ func (r *Resource[T, L]) at(request *rest.Request, options runtime.Object) *rest
 	return request.NamespaceIfScoped(r.namespace, r.namespace != "").Resource(r.name).VersionedParams(options, r.params)
 }
 
-func send[T runtime.Object](ctx context.Context, result T, request *rest.Request) (T, error) {
-	return result, request.Do(ctx).Into(result)
+func send[T runtime.Object](ctx context.Context, c *restClient, result T, request *rest.Request) (T, error) {
+	return result, c.do(ctx, request).Into(result)
 }
 
 // Get reads an object.
 func (r *Resource[T, L]) Get(ctx context.Context, name string, opts metav1.GetOptions) (T, error) {
-	return send(ctx, r.newObject(), r.at(r.client.Get(), &opts).Name(name))
+	return send(ctx, r.client, r.newObject(), r.at(r.client.Get(), &opts).Name(name))
 }
 
 // List reads one page of objects.
 func (r *Resource[T, L]) List(ctx context.Context, opts metav1.ListOptions) (L, error) {
-	return send(ctx, r.newList(), r.at(r.client.once(http.MethodGet), &opts))
+	return send(ctx, r.client, r.newList(), r.at(r.client.once(http.MethodGet), &opts))
 }
 
-// Watch follows objects.
+// Watch follows objects until ctx ends. It gives up if the server has not answered within [RequestTimeout].
 func (r *Resource[T, L]) Watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
 	opts.Watch = true
+	ctx, cancel := context.WithCancel(ctx)
+	defer time.AfterFunc(RequestTimeout, cancel).Stop()
 	return r.at(r.client.once(http.MethodGet), &opts).Watch(ctx)
 }
 
 // Create stores a new object.
 func (r *Resource[T, L]) Create(ctx context.Context, object T, opts metav1.CreateOptions) (T, error) {
-	return send(ctx, r.newObject(), r.at(r.client.once(http.MethodPost), &opts).Body(object))
+	return send(ctx, r.client, r.newObject(), r.at(r.client.once(http.MethodPost), &opts).Body(object))
 }
 
 // Update replaces an object.
 func (r *Resource[T, L]) Update(ctx context.Context, object T, opts metav1.UpdateOptions) (T, error) {
-	return send(ctx, r.newObject(), r.at(r.client.once(http.MethodPut), &opts).Name(object.GetName()).Body(object))
+	return send(ctx, r.client, r.newObject(), r.at(r.client.once(http.MethodPut), &opts).Name(object.GetName()).Body(object))
 }
 
 // Patch changes an object.
 func (r *Resource[T, L]) Patch(ctx context.Context, name string, pt types.PatchType, data []byte, opts metav1.PatchOptions, subresources ...string) (T, error) {
 	request := r.client.once(http.MethodPatch).SetHeader("Content-Type", string(pt))
-	return send(ctx, r.newObject(), r.at(request, &opts).Name(name).SubResource(subresources...).Body(data))
+	return send(ctx, r.client, r.newObject(), r.at(request, &opts).Name(name).SubResource(subresources...).Body(data))
 }
 
 // Delete removes an object.
 func (r *Resource[T, L]) Delete(ctx context.Context, name string, opts metav1.DeleteOptions) error {
-	return r.at(r.client.once(http.MethodDelete), &metav1.GetOptions{}).Name(name).Body(&opts).Do(ctx).Error()
+	return r.client.do(ctx, r.at(r.client.once(http.MethodDelete), &metav1.GetOptions{}).Name(name).Body(&opts)).Error()
 }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -12,8 +13,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/klog/v2"
 
+	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/internal/model/caps"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/facts"
@@ -22,7 +23,6 @@ import (
 )
 
 const (
-	requestTimeout = 10 * time.Second
 	// gather lets one event's several passes end, so that they cost one write.
 	gather = time.Second
 	// leastGap is the least time between writes.
@@ -74,10 +74,8 @@ func (w *Writer) Run(ctx context.Context) {
 	var (
 		latest Subject
 		renew  <-chan time.Time
-		logged string
-		// afterFailure starts short, since an API server refuses all requests while it starts.
-		afterFailure = leastGap
 	)
+	retries := kube.Backoff{Least: leastGap, Message: "Cannot write this agent's report, so a preview will leave this Node out; all else goes on"}
 	for {
 		select {
 		case <-ctx.Done():
@@ -86,36 +84,17 @@ func (w *Writer) Run(ctx context.Context) {
 			if !latest.differs(w.written) {
 				continue
 			}
-			sleep.For(ctx, gather)
+			if !sleep.For(ctx, gather) {
+				return
+			}
 			latest = w.newest(latest)
 		case <-renew:
 		}
-		err := w.write(ctx, latest)
-		if ctx.Err() != nil {
-			return
-		}
+		delay := retries.After(ctx, w.write(ctx, latest))
 		// The jitter spreads out a fleet that has reported one event together.
-		gap, next := leastGap, wait.Jitter(RenewEvery, 0.08)
-		if err == nil {
-			logged, afterFailure = "", leastGap
-		} else {
-			gap = wait.Jitter(afterFailure, 1)
-			next, afterFailure = gap, min(4*afterFailure, longestDelay(err))
-		}
-		if err != nil && err.Error() != logged {
-			logged = err.Error()
-			klog.FromContext(ctx).Info("Cannot write this agent's report, so a preview will leave this Node out; all else goes on", "err", err)
-		}
-		renew = time.After(next)
-		sleep.For(ctx, gap)
+		renew = time.After(cmp.Or(delay, wait.Jitter(RenewEvery, 0.08)))
+		sleep.For(ctx, max(delay, leastGap))
 	}
-}
-
-func longestDelay(err error) time.Duration {
-	if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || apierrors.IsInvalid(err) {
-		return RenewEvery // someone has to fix it
-	}
-	return time.Minute
 }
 
 func (w *Writer) newest(known Subject) Subject {
@@ -152,8 +131,6 @@ func (r Report) gist() Report {
 }
 
 func (w *Writer) write(ctx context.Context, s Subject) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	want := w.leaseFor(s)
 	known := w.lease
 	w.lease, w.written = nil, s

@@ -74,8 +74,8 @@ func TestWritesArePaced(t *testing.T) {
 	}{
 		"new output waits for a renewal":   {nil, func(s int) health.Status { return health.Status{Message: strings.Repeat("x", s%9)} }, 3, 3},
 		"changes are gathered":             {nil, flapping, 108, 120},
-		"a refusal is tried less and less": {forbidden, flapping, 4, 6},
-		"and so is a busy server":          {apierrors.NewTooManyRequests("busy", 1), flapping, 8, 14},
+		"a refusal is tried less and less": {forbidden, flapping, 6, 9},
+		"and so is a busy server":          {apierrors.NewTooManyRequests("busy", 1), flapping, 9, 16},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			if got := offerFor(t, &oneLease{refusal: c.refusal}, 12*time.Minute, c.status); got < c.least || got > c.most {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/probe"
+	"github.com/muster/muster/internal/sleep"
 )
 
 // Recall gives running checks the pasts and bookmarks in specs. One that was waiting
@@ -34,10 +35,7 @@ func (c *running) recall(spec check.Spec) {
 	c.verdict = newVerdict()
 	c.verdict.Past, c.verdict.HasPassed, c.verdict.Transitions = past, before.HasPassed, before.Transitions
 	c.reported = c.verdict.Result
-	select {
-	case c.recalled <- struct{}{}:
-	default:
-	}
+	sleep.Wake(c.recalled)
 }
 
 // withoutPast returns the part of a spec that says whether a check has changed.

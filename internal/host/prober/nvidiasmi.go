@@ -54,11 +54,15 @@ func (p *nvidiaSmiProber) Run(ctx context.Context, host Host) probe.Outcome {
 }
 
 func (p *nvidiaSmiProber) judge(ctx context.Context, host Host, booting bool) probe.Outcome {
-	var found findings
-	gpus := p.queryGPUs(ctx, host, &found)
+	found := newRoll(host.Past, "")
+	gpus := p.queryGPUs(ctx, host, &found.findings)
 	awaited := false
 	for _, g := range gpus {
-		g.judge(&found)
+		faults := len(found.faults)
+		found.present = append(found.present, g.name())
+		if g.judge(&found.findings); len(found.faults) > faults {
+			found.remember(g.name(), len(gpus))
+		}
 		switch fault := g.fabricFault(); {
 		case fault == "":
 		case booting:

@@ -42,6 +42,17 @@ func driver(t *testing.T, changes gpuRow) (p Prober, dir string) {
 	return For(probe.NvidiaSmi{Command: []string{"sh", "-c", standInSmi, dir}}), dir
 }
 
+func TestAGPUThatFailsAndIsNoLongerListedIsNotMended(t *testing.T) {
+	p, dir := driver(t, gpuRow{eccField: "2"})
+	host := Host{Past: probe.Past{Notes: p.Run(t.Context(), Host{}).Notes}}
+	for field, value := range soundGPU {
+		must(t, os.WriteFile(filepath.Join(dir, field), []byte(value+"\n"), 0o644))
+	}
+	equal(t, "GPU at 0008:0a:00.0 failed, and is gone; if that is meant, run `muster clear`", p.Run(t.Context(), host).Message)
+	mended, _ := driver(t, nil)
+	equal(t, probe.Outcome{State: probe.Passing, Message: "no fault in 2 GPUs", Notes: probe.NoNotes}, mended.Run(t.Context(), host))
+}
+
 func TestNvidiaSmiJudgesEachGPU(t *testing.T) {
 	nothing := gpuRow{}
 	for _, field := range healthFields {

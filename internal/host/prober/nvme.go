@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"github.com/muster/muster/internal/model/probe"
@@ -33,42 +34,48 @@ func (p nvmeProber) Run(_ context.Context, host Host) probe.Outcome {
 	if err != nil {
 		return unknown(err)
 	}
-	var found findings
-	drives, read := 0, 0
+	names = slices.DeleteFunc(names, func(name string) bool { return sys.try("class/nvme/"+name+"/transport") != "pcie" }) // the others are over a network
+	found := newRoll(host.Past, "")
 	for _, name := range names {
-		dir := "class/nvme/" + name
-		if sys.try(dir+"/transport") != "pcie" { // the others are over a network
-			continue
-		}
-		drives++
-		if sys.asleep(dir + "/device") {
-			continue
-		}
-		read++
-		drive := describeDrive(sys, name)
-		switch state := sys.try(dir + "/state"); state {
-		case "dead":
-			found.fault("%s is dead", drive)
-		case "live", "":
-			log, err := readDrive(host, name)
-			if lacksAccess(err) || errors.Is(err, fs.ErrNotExist) {
-				found.doubts = []string{fmt.Sprintf("%v; %s", err, nvmeRights)} // once is enough
-			} else if err != nil {
-				found.doubt("%s: %v", drive, err)
-			} else if faults := p.judge(log); len(faults) > 0 {
-				found.fault("%s: %s", drive, strings.Join(faults, ", "))
-			}
-		default:
-			found.doubt("%s is %.40s", drive, state)
-		}
+		found.present = append(found.present, describeDrive(sys, name))
 	}
-	switch {
-	case drives == 0:
-		return lacking(p.Optional, "the host has no NVMe drive")
+	for i, name := range names {
+		p.judgeDrive(host, sys, name, found.present[i], found)
+	}
+	switch read := len(names) - len(found.unread); {
+	case len(names) == 0:
+		return found.outcome(lacking(p.Optional, "the host has no NVMe drive"))
 	case read == 0:
-		return lacking(p.Optional, "every NVMe drive is asleep")
+		return found.outcome(lacking(p.Optional, "every NVMe drive is asleep"))
+	default:
+		return found.outcome(judge(true, "no warning from %s", counted(read, "NVMe drive")))
 	}
-	return found.outcome(judge(true, "no warning from %s", counted(read, "NVMe drive")))
+}
+
+func (p nvmeProber) judgeDrive(host Host, sys *sysTree, name, drive string, found *roll) {
+	dir := "class/nvme/" + name
+	switch state := sys.try(dir + "/state"); {
+	case sys.asleep(dir + "/device"):
+	case state == "dead":
+		found.fail(drive, "%s is dead", drive)
+		return
+	case state != "live" && state != "":
+		found.doubt("%s is %.40s", drive, state)
+	default:
+		log, err := readDrive(host, name)
+		if err == nil {
+			if faults := p.judge(log); len(faults) > 0 {
+				found.fail(drive, "%s: %s", drive, strings.Join(faults, ", "))
+			}
+			return
+		}
+		if lacksAccess(err) || errors.Is(err, fs.ErrNotExist) {
+			found.doubts = []string{fmt.Sprintf("%v; %s", err, nvmeRights)} // once is enough
+		} else {
+			found.doubt("%s: %v", drive, err)
+		}
+	}
+	found.unread = append(found.unread, drive)
 }
 
 // describeDrive has what a technician needs to pull the right one.

@@ -36,5 +36,10 @@ func TestNVMeWithoutAHealthLog(t *testing.T) {
 	m.write(pci(0, "nvme/nvme0/state"), "dead", pci(0, "nvme/nvme0/serial"), "S64F  ")
 	m.want(probe.Failing, "nvme0 (Example 3.84TB, S64F) is dead")
 	m.write(pci(0, "power/runtime_status"), "suspended")
+	m.want(probe.Unknown, "nvme0 (Example 3.84TB, S64F) failed, and has no value now")
+	m.remove("sys/class/nvme/nvme0")
+	m.want(probe.Failing, "nvme0 (Example 3.84TB, S64F) failed, and is gone")
+	m.plug(card(1, "0108", "144d:a80a", 4, hosttree.NVMe("nvme2")))
+	m.write(pci(1, "power/runtime_status"), "suspended")
 	m.want(probe.NotApplicable, "asleep")
 }

@@ -30,33 +30,30 @@ func (p sysfsProber) Run(_ context.Context, host Host) probe.Outcome {
 		return unknown(withAdvice(err))
 	}
 
-	run := sysfsRun{notes: sysfsNotes{Of: p.name(p.Path)}}
-	if before := readNotes[sysfsNotes](host.Past.Notes); before.Of == run.notes.Of && !host.Past.Accept {
-		run.before = before
-	}
+	run := newRoll(host.Past, p.name(p.Path))
+	var readings []reading
 	for _, file := range paths {
 		value, err := p.read(sys, file)
 		switch {
 		case absent(err):
+			continue
 		case errors.Is(err, errNoValue):
 			run.unread = append(run.unread, file)
 		case err != nil:
 			run.unread = append(run.unread, file)
 			run.doubt("%v", withAdvice(err))
 		default:
-			run.readings = append(run.readings, reading{file, value})
+			readings = append(readings, reading{file, value})
 		}
+		run.present = append(run.present, file)
 	}
-	for _, r := range run.readings {
-		p.judge(r, &run)
+	for _, r := range readings {
+		p.judge(r, run)
 	}
 	if p.Within > 0 {
-		p.judgeRises(host, &run)
+		p.judgeRises(host, readings, run)
 	}
-	run.missFailed()
-	outcome := run.outcome(p.describe(run.readings, run.unread))
-	outcome.Notes = run.nextNotes(host.Past.Notes)
-	return outcome
+	return run.outcome(p.describe(readings, run.unread))
 }
 
 // errNoValue is for a file that is not to be read now, or says that it has no value.
@@ -136,7 +133,7 @@ func ownersOf(file string) (device, netInterface string) {
 // name is how a message calls a file's value.
 func (p sysfsProber) name(file string) string { return strings.TrimSpace(file + " " + p.Field) }
 
-func (p sysfsProber) judge(r reading, run *sysfsRun) {
+func (p sysfsProber) judge(r reading, run *roll) {
 	if len(p.Equals) > 0 && !slices.Contains(p.Equals, r.value) {
 		run.fail(r.path, "%s is %.80q, not %s", p.name(r.path), r.value, strings.Join(p.Equals, " or "))
 		return

@@ -28,7 +28,7 @@ type rise struct {
 const risesPerWindow = 10
 
 // judgeRises finds the counters that have risen too far. What is noted of an unread file is kept.
-func (p sysfsProber) judgeRises(host Host, run *sysfsRun) {
+func (p sysfsProber) judgeRises(host Host, readings []reading, run *roll) {
 	now := time.Now()
 	notes := counterNotes{Boot: strings.TrimSpace(host.procFile("sys/kernel/random/boot_id")), Values: map[string]uint64{}, Rises: map[string][]rise{}}
 	before := run.before.counterNotes
@@ -51,7 +51,7 @@ func (p sysfsProber) judgeRises(host Host, run *sysfsRun) {
 		}
 	}
 
-	for _, r := range run.readings {
+	for _, r := range readings {
 		word, _, _ := strings.Cut(r.value, " ")
 		value, err := strconv.ParseUint(word, 10, 64)
 		if err != nil {

@@ -53,6 +53,9 @@ func HasPast(p Probe) bool {
 
 // TakesNotes reports whether a probe may have a [Past], whether or not it needs one.
 func TakesNotes(p Probe) bool {
-	_, isSysfs := p.(Sysfs)
-	return isSysfs || HasPast(p)
+	switch p.(type) {
+	case Devices, Sysfs, NVMe, NvidiaSmi:
+		return true
+	}
+	return false
 }

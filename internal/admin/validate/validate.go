@@ -88,7 +88,7 @@ func (v *Result) Inventory(c *config.Config) (table *inventory.Table, elsewhere 
 			v.Fail(fmt.Errorf("%s: %s: %w", use.Where, use.By, err))
 		}
 	}
-	errs, warnings := table.Problems(c.LabelColumns())
+	errs, warnings := table.Problems()
 	v.Fail(errs...)
 	for _, warning := range warnings {
 		v.Warnings = append(v.Warnings, warning.Error())

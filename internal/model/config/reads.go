@@ -32,7 +32,7 @@ func (c *Config) LabelColumns() []string {
 	var columns []string
 	for _, name := range names {
 		if column, ok := strings.CutPrefix(name, facts.Inventory+"-"); ok && !slices.Contains(columns, column) {
-			columns = append(columns, column)
+			columns = append(columns, facts.ColumnName(column))
 		}
 	}
 	return columns

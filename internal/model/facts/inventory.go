@@ -21,6 +21,8 @@ type InventoryFile struct {
 	Path, HostColumn string
 	// Required are the columns in which an empty cell is a mistake, not an answer.
 	Required []string
+	// LabelColumns are those whose cells go into labels or taints.
+	LabelColumns []string
 	// IgnoreMissingRow gives a host without a row no facts, in place of [ErrNoRow].
 	IgnoreMissingRow bool
 }

@@ -132,7 +132,7 @@ func TestEveryFieldLoads(t *testing.T) {
 
 		"annotation volumes.kubernetes.io/controller-managed-attach-detach": "true",
 	}, keys(c))
-	equal(t, facts.InventoryFile{Path: filepath.Join(dir, "inventory.csv"), HostColumn: "host"}, c.Inventory)
+	equal(t, facts.InventoryFile{Path: filepath.Join(dir, "inventory.csv"), HostColumn: "host", LabelColumns: []string{"zone"}}, c.Inventory)
 	equal(t, "/etc/kubernetes/node-feature-discovery/features.d", c.FeatureFiles)
 	equal(t, map[string]facts.Fact{"attribute-rack": {Value: "r12", Where: "muster.yaml:9"}}, c.Attributes)
 	equal(t, []string{"cpu-*", "pci-*"}, c.Publish)

@@ -80,6 +80,7 @@ func (l *loader) finish() (*config.Config, error) {
 	l.loadFlags()
 	l.checkSize()
 	if len(l.problems) == 0 {
+		l.config.Inventory.LabelColumns = l.config.LabelColumns()
 		return l.config, nil
 	}
 	slices.SortStableFunc(l.problems, func(a, b problem) int {

@@ -2,6 +2,7 @@
 package inventory
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"iter"
@@ -10,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/pkg/plan"
 )
 
 const maxInventory = 16 << 20
@@ -46,7 +48,7 @@ func (t *Table) sourceOf(host string, candidates iter.Seq[row]) facts.Source {
 			return invalid(r.line, repeatedHost(host, firstLine, name == firstName))
 		}
 		firstLine, firstName = r.line, name
-		f.readRow(&source, h, r)
+		t.readRow(&source, r)
 	}
 	if firstLine == 0 && !f.IgnoreMissingRow {
 		source.Err = f.wrap(fmt.Errorf("%w %q", facts.ErrNoRow, host))
@@ -55,13 +57,14 @@ func (t *Table) sourceOf(host string, candidates iter.Seq[row]) facts.Source {
 }
 
 // readRow gives source a row's facts. A bad cell leaves only its own in doubt.
-func (f inventoryFile) readRow(source *facts.Source, h *header, r row) {
+func (t *Table) readRow(source *facts.Source, r row) {
+	f, h := t.file, t.header
 	source.Facts, source.Doubts = map[string]facts.Fact{}, map[string]string{}
 	where := fmt.Sprintf("%s:%d", strings.ToValidUTF8(filepath.Base(f.Path), "\uFFFD"), r.line)
 	repeated := h.repeated()
 	for i, column := range h.columns {
 		name, cell := facts.InventoryPrefix+column, r.cell(i)
-		switch err := checkCell(column, cell, f.Required); {
+		switch err := cmp.Or(checkCell(column, cell, f.Required), t.checkDistinct(i, cell)); {
 		case column == "":
 		case repeated[column] != nil:
 			source.Doubts[name] = f.errorAt(h.line, repeated[column]).Error()
@@ -90,6 +93,29 @@ func checkCell(column, cell string, required []string) error {
 		return fmt.Errorf("column %q has %s, a spreadsheet's word for a formula that failed", column, cell)
 	}
 	return nil
+}
+
+// checkDistinct refuses a cell that a label could not tell from another in its
+// column, for want of some letters. That would put two sites in one zone.
+func (t *Table) checkDistinct(column int, cell string) error {
+	name := t.header.columns[column]
+	if !slices.Contains(t.file.LabelColumns, name) || !losesLetters(cell) {
+		return nil
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	key, safe := [2]string{name, cell}, plan.LabelSafe(cell)
+	if err, checked := t.distinct[key]; checked {
+		return err
+	}
+	t.distinct[key] = nil
+	for r := range t.from(t.body).all() {
+		if other := r.cell(column); other != cell && plan.LabelSafe(other) == safe && hostName(r.cell(t.header.host)) != "" {
+			t.distinct[key] = sameLabel(name, cell, writtenCell{other, r.line})
+			break
+		}
+	}
+	return t.distinct[key]
 }
 
 var (

@@ -213,19 +213,20 @@ func TestProblemsAreFoundAnywhereInTheFile(t *testing.T) {
 		{text: "host,rack,site,owner\nn1,a,b\n", warnings: []string{"line 2: the row has 3 of the header's 4 cells"}},
 		{
 			text: "host,site,rack,owner\nn1,北京,东1,张\nn2,上海,西1,李\nn3,北京,东1,王\n",
+			errs: []string{`line 3: column "rack": "西1" and "东1" on line 2 are both "1" in a label`},
 			warnings: []string{
 				`line 2: column "site": "北京" has no ASCII letter`, `line 2: column "rack": "东1" is "1" in a label`,
-				`line 3: column "site": "上海"`, `line 3: column "rack": "西1" and "东1" on line 2 are both "1" in a label`,
+				`line 3: column "site": "上海"`,
 			},
 		},
 		{text: "host,rack\nn1,a b\nn2,a/b\nn3," + strings.Repeat("x", 64), warnings: []string{`are both "a_b"`, "at most 63"}},
 		{text: "host,rack\n" + strings.Repeat("n1,a\n", 101), errs: append(slices.Repeat([]string{"twice"}, maxNotes), "80 more errors")},
 	} {
-		table, err := Load(hostfs.OS, facts.InventoryFile{Path: inventory(t, tc.text), HostColumn: "host", Required: []string{"rack"}})
+		table, err := Load(hostfs.OS, facts.InventoryFile{Path: inventory(t, tc.text), HostColumn: "host", Required: []string{"rack"}, LabelColumns: []string{"site", "rack"}})
 		if err != nil {
 			t.Fatal(err)
 		}
-		errs, warnings := table.Problems([]string{"site", "rack"})
+		errs, warnings := table.Problems()
 		says := func(err error, want string) bool { return strings.Contains(err.Error(), want) }
 		if !slices.EqualFunc(errs, tc.errs, says) || !slices.EqualFunc(warnings, tc.warnings, says) {
 			t.Errorf("%q:\nerrors %q, want %q\nwarnings %q, want %q", tc.text, errs, tc.errs, warnings, tc.warnings)
@@ -281,7 +282,7 @@ func FuzzInventory(f *testing.F) {
 	for text := range brokenInventories {
 		f.Add(text)
 	}
-	file := facts.InventoryFile{Path: filepath.Join(f.TempDir(), "hosts.csv"), HostColumn: "host", Required: []string{"rack"}}
+	file := facts.InventoryFile{Path: filepath.Join(f.TempDir(), "hosts.csv"), HostColumn: "host", Required: []string{"rack"}, LabelColumns: []string{"rack"}}
 	f.Fuzz(func(t *testing.T, text string) {
 		if err := os.WriteFile(file.Path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
@@ -305,14 +306,14 @@ func FuzzInventory(f *testing.F) {
 		if other := table.Source("n1"); !other.Equal(source) {
 			t.Errorf("the table gives %+v, and Read %+v", other, source)
 		}
-		if errs, _ := table.Problems([]string{"rack"}); len(errs) == 0 && len(source.Doubts) > 0 {
+		if errs, _ := table.Problems(); len(errs) == 0 && len(source.Doubts) > 0 {
 			t.Errorf("the file has no errors, and yet %v", source.Doubts)
 		}
 	})
 }
 
 func TestAnExportsWordForNothingIsAnEmptyCell(t *testing.T) {
-	file := facts.InventoryFile{Path: "hosts.csv", HostColumn: "host", Required: []string{"zone"}}
+	file := facts.InventoryFile{Path: "hosts.csv", HostColumn: "host", Required: []string{"zone"}, LabelColumns: []string{"rack"}}
 	for _, cell := range []string{"NULL", "None", "#N/A", "NoObject", "&mdash;"} {
 		files := fstest.MapFS{"hosts.csv": {Data: fmt.Appendf(nil, "host,rack,zone,gpu,row\nn1,%s,%[1]s,none,#REF!\n", cell)}}
 		got := Read(files, file, "n1")
@@ -323,8 +324,19 @@ func TestAnExportsWordForNothingIsAnEmptyCell(t *testing.T) {
 			t.Errorf("%s: notes %q, doubts %q", cell, got.Notes, got.Doubts)
 		}
 		table, _ := Load(files, file)
-		if errs, warnings := table.Problems([]string{"rack"}); len(errs) != 2 || len(warnings) != 1 {
+		if errs, warnings := table.Problems(); len(errs) != 2 || len(warnings) != 1 {
 			t.Errorf("%s: errors %q, warnings %q", cell, errs, warnings)
+		}
+	}
+}
+
+func TestCellsThatALabelWouldConfuseAreInDoubt(t *testing.T) {
+	path := inventory(t, "host,rack,note\nn1,东1,东1\nn2,西1,西1\nn3,1,\nn4,Zürich,\nn5,Zürich,\nn6,a b,\nn7,a/b,\n")
+	for host, want := range map[string]string{"n1": `"东1" and "西1" on line 3`, "n2": `"西1" and "东1" on line 2`, "n3": "", "n4": "", "n6": ""} {
+		source := Read(hostfs.OS, facts.InventoryFile{Path: path, HostColumn: "host", LabelColumns: []string{"rack"}}, host)
+		doubt := source.Doubts["inventory-rack"]
+		if !strings.Contains(doubt, want) || want == "" && doubt != "" || source.Doubts["inventory-note"] != "" {
+			t.Errorf("%s has the doubts %q, want %q", host, source.Doubts, want)
 		}
 	}
 }

@@ -15,12 +15,11 @@ import (
 
 // Problems returns the first of the mistakes anywhere in the file. An error
 // holds some host's keys. A warning is about what may not be meant, such as a
-// cell in one of labelColumns that a label cannot hold.
-func (t *Table) Problems(labelColumns []string) (errs, warnings []error) {
+// cell that a label cannot hold.
+func (t *Table) Problems() (errs, warnings []error) {
 	r := review{Table: t, labels: map[int]*labelColumn{}}
 	r.checkHeader()
-	for _, name := range labelColumns {
-		name = facts.ColumnName(name)
+	for _, name := range t.file.LabelColumns {
 		if i := slices.Index(t.header.columns, name); i >= 0 && name != "" {
 			r.labels[i] = &labelColumn{name: name, seen: map[string]bool{}, first: map[string]writtenCell{}}
 		}
@@ -106,7 +105,9 @@ func (r *review) checkRow(row row) {
 		err := checkCell(column, cell, r.file.Required)
 		fail(err)
 		if labels := r.labels[i]; labels != nil && err == nil && cell != "" {
-			warn(labels.check(writtenCell{cell, row.line}))
+			warning, err := labels.check(writtenCell{cell, row.line})
+			warn(warning)
+			fail(err)
 		}
 	}
 }
@@ -138,26 +139,37 @@ type writtenCell struct {
 }
 
 // check says, once for each text, what a label would lose of a cell.
-func (c *labelColumn) check(cell writtenCell) error {
+func (c *labelColumn) check(cell writtenCell) (warning, err error) {
 	if c.seen[cell.text] {
-		return nil
+		return nil, nil
 	}
 	c.seen[cell.text] = true
-	if isNull(cell.text) {
-		return takenForEmpty(c.name, cell.text)
-	}
 	safe := plan.LabelSafe(cell.text)
-	if safe == "" {
-		return fmt.Errorf("column %q: %.80q has no ASCII letter or digit, so it cannot be a label's value", c.name, cell.text)
-	}
-	if other, taken := c.first[safe]; taken {
-		return fmt.Errorf("column %q: %.80q and %.80q on line %d are both %q in a label", c.name, cell.text, other.text, other.line, safe)
+	switch other, taken := c.first[safe]; {
+	case isNull(cell.text):
+		return takenForEmpty(c.name, cell.text), nil
+	case safe == "":
+		return fmt.Errorf("column %q: %.80q has no ASCII letter or digit, so it cannot be a label's value", c.name, cell.text), nil
+	case taken && (losesLetters(cell.text) || losesLetters(other.text)):
+		return nil, sameLabel(c.name, cell.text, other)
+	case taken:
+		return sameLabel(c.name, cell.text, other), nil
 	}
 	c.first[safe] = cell
-	if letters(safe) < letters(cell.text) {
-		return fmt.Errorf("column %q: %.80q is %q in a label, which has at most %d characters, all ASCII", c.name, cell.text, safe, content.LabelValueMaxLength)
+	if losesLetters(cell.text) {
+		return fmt.Errorf("column %q: %.80q is %q in a label, which has at most %d characters, all ASCII", c.name, cell.text, safe, content.LabelValueMaxLength), nil
 	}
-	return nil
+	return nil, nil
+}
+
+func sameLabel(column, cell string, other writtenCell) error {
+	return fmt.Errorf("column %q: %.80q and %.80q on line %d are both %q in a label", column, cell, other.text, other.line, plan.LabelSafe(cell))
+}
+
+// losesLetters reports whether a label would keep some of a cell's letters, and not all.
+func losesLetters(cell string) bool {
+	kept := letters(plan.LabelSafe(cell))
+	return kept > 0 && kept < letters(cell)
 }
 
 // letters counts letters, digits and accents.

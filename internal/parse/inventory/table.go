@@ -23,6 +23,10 @@ type Table struct {
 	// index is in order of hash. At 12 bytes a row, it suits a file of millions.
 	index func() []place
 	seed  maphash.Seed
+
+	mu sync.Mutex
+	// distinct has checkDistinct's answers, by column and cell, since a fleet repeats few cells.
+	distinct map[[2]string]error
 }
 
 // A place is where a row starts, and the hash of a name that it answers to.
@@ -48,7 +52,7 @@ func Load(files fs.FS, settings facts.InventoryFile) (*Table, error) {
 		return nil, f.wrap(err)
 	}
 	t := &Table{
-		file: f, version: facts.VersionOf(text), text: text, header: h, seed: maphash.MakeSeed(),
+		file: f, version: facts.VersionOf(text), text: text, header: h, seed: maphash.MakeSeed(), distinct: map[[2]string]error{},
 		body: place{offset: int32(rows.offset), line: int32(rows.line)},
 	}
 	t.index = sync.OnceValue(t.makeIndex)

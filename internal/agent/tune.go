@@ -13,6 +13,9 @@ const (
 	softMemoryLimit = 72 << 20
 	// startedAfter allows for the first report, whose compressor takes a megabyte.
 	startedAfter = 5 * time.Second
+	// releaseEvery forestalls the collection that the runtime forces after two
+	// minutes, which costs nearly as much and gives no memory back.
+	releaseEvery = 118 * time.Second
 )
 
 // TuneRuntime sets the Go runtime up for a process that is on every node. The default
@@ -28,7 +31,9 @@ func TuneRuntime() {
 	limitProcessors(2)
 	time.AfterFunc(startedAfter, func() {
 		limitProcessors(1)
-		debug.FreeOSMemory()
+		for tick := time.Tick(releaseEvery); ; <-tick {
+			debug.FreeOSMemory()
+		}
 	})
 }
 

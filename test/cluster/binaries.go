@@ -143,5 +143,5 @@ func run(ctx context.Context, dir, name string, args ...string) error {
 
 // Build builds one of the repository's commands as it is shipped.
 func Build(ctx context.Context, pkg, output string) error {
-	return run(ctx, Root(), "go", "build", "-trimpath", "-gcflags=all=-l", "-ldflags", "-s -w", "-o", output, pkg)
+	return run(ctx, Root(), "go", "build", "-trimpath", "-tags", "nethttpomithttp2", "-gcflags=all=-l", "-ldflags", "-s -w -funcalign=4", "-o", output, pkg)
 }

@@ -18,12 +18,13 @@ func Each[T, L runtime.Object](ctx context.Context, list func(context.Context, m
 	return pages.EachListItem(ctx, opts, func(item runtime.Object) error { return visit(item.(T)) })
 }
 
+type page struct {
+	metav1.List
+	Items []runtime.Unknown `json:"items"`
+}
+
 // ListJSON is [GetJSON] for every item of a list. It uses the selectors of opts.
 func ListJSON[T any](ctx context.Context, c *Client, path string, opts metav1.ListOptions) (items []T, err error) {
-	type page struct {
-		metav1.List
-		Items []runtime.Unknown `json:"items"`
-	}
 	list := func(ctx context.Context, opts metav1.ListOptions) (*page, error) {
 		return GetJSON[*page](ctx, c, path, url.Values{
 			"labelSelector": {opts.LabelSelector}, "fieldSelector": {opts.FieldSelector},

@@ -203,6 +203,9 @@ func TestACheckOnTrial(t *testing.T) {
 		"is being renamed": {xid, []step{
 			line, together(onTrial("a", "b"), edit(strings.Replace(xid, "name: a", "name: b", 1))), tainted, faults("a open"), landed, tainted, faults("b open"),
 		}},
+		"across a reboot": {latching, []step{
+			fails, together(onTrial("a", "b"), edit(strings.Replace(latching, "name: a", "name: b", 1))), reboot, landed, tainted, faults("b open"),
+		}},
 	})
 }
 

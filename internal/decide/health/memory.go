@@ -199,7 +199,8 @@ func formerNames(in Input) map[string]string {
 		}
 	}
 	for _, c := range in.Checks {
-		if id := unclaimed[c.Name].Probe; id == "" || id == c.ProbeID || in.Trial[c.Name] {
+		// A latch of the last release names no probe. Nor does the little that a new name gathers on trial.
+		if own := unclaimed[c.Name]; own.Probe == "" && own.troubled() || own.Probe == c.ProbeID || in.Trial[c.Name] {
 			claim(c, c.Name)
 		}
 	}

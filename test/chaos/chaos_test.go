@@ -207,4 +207,7 @@ func TestPromisesHoldThroughFaults(t *testing.T) {
 	for _, violation := range violations(versions) {
 		t.Error(violation)
 	}
+	if t.Failed() {
+		saveHistory(t, versions)
+	}
 }

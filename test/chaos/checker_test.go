@@ -54,17 +54,17 @@ type checker struct {
 	// The rest is by a Node's UID. kubelets has those whose kubelet has taken the
 	// Lease, gates the last that a record said, and latched the last order to
 	// clear that had been given when the check failed.
-	kubelets map[types.UID]bool
-	gates    map[types.UID]plan.CheckNote
-	latched  map[types.UID]string
-	broken   []string
+	kubelets, deleted map[types.UID]bool
+	gates             map[types.UID]plan.CheckNote
+	latched           map[types.UID]string
+	broken            []string
 }
 
 // violations returns each broken promise in history.
 func violations(history []version) []string {
 	c := checker{
 		nodes: map[string]*corev1.Node{}, slots: map[string]*coordinationv1.Lease{},
-		kubelets: map[types.UID]bool{}, gates: map[types.UID]plan.CheckNote{}, latched: map[types.UID]string{},
+		kubelets: map[types.UID]bool{}, deleted: map[types.UID]bool{}, gates: map[types.UID]plan.CheckNote{}, latched: map[types.UID]string{},
 	}
 	history = inOrder(history)
 	for _, v := range history {
@@ -73,6 +73,7 @@ func violations(history []version) []string {
 			c.lease(v)
 		case v.deleted:
 			delete(c.nodes, v.node.Name)
+			c.deleted[v.node.UID] = true
 		default:
 			c.node(v)
 		}
@@ -169,12 +170,14 @@ func (c *checker) lease(v version) {
 	}
 }
 
-// holders returns the Nodes that own a budget's slots.
+// holders returns the Nodes that own a budget's slots. It leaves out a Node that has been
+// deleted, whose agent may take one more slot before it hears of that.
 func (c *checker) holders(budget string) (nodes []types.UID) {
 	for _, slot := range c.slots {
 		// A slot with a number so high stands in for one whose holder has fallen silent.
-		if slot.Labels[budgetLabel] == budget && len(path.Ext(slot.Name)) < len(".100000") {
-			nodes = append(nodes, slot.OwnerReferences[0].UID)
+		owner := slot.OwnerReferences[0].UID
+		if slot.Labels[budgetLabel] == budget && len(path.Ext(slot.Name)) < len(".100000") && !c.deleted[owner] {
+			nodes = append(nodes, owner)
 		}
 	}
 	return nodes

@@ -4,9 +4,12 @@ package chaos_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"os"
 	"slices"
 	"sync"
+	"testing"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -79,4 +82,20 @@ func record(r *rig.Rig) func() []version {
 		defer mu.Unlock()
 		return slices.Clone(history)
 	}
+}
+
+// saveHistory keeps a failed run's versions, one to a line, since no seed repeats them.
+func saveHistory(t *testing.T, history []version) {
+	file, err := os.CreateTemp("", "muster-chaos-*.jsonl")
+	rig.Must(t, err)
+	for _, v := range inOrder(history) {
+		rig.Must(t, json.NewEncoder(file).Encode(struct {
+			Revision int
+			Deleted  bool
+			Node     *corev1.Node
+			Lease    *coordinationv1.Lease
+		}{v.revision(), v.deleted, v.node, v.lease}))
+	}
+	rig.Must(t, file.Close())
+	t.Log("every version is in", file.Name())
 }

@@ -304,3 +304,22 @@ func (a *announcer) sources(before, now *sources.Snapshot) {
 		}
 	}
 }
+
+// addFaultStatements says what needs a person to bring the Node back.
+func addFaultStatements(all map[statement]bool, d *rules.Decision) {
+	if out := d.Orders.Out; out != nil {
+		all[statement{corev1.EventTypeNormal, "TakenOut", "Taken out " + out.Given(), "The Node is back in service"}] = true
+	}
+	for _, c := range d.Checks {
+		if c.Held == health.HeldForRepeats {
+			message := "Check " + c.Name + " is held until `muster return`: " + c.Held.Explain(c.Repeats)
+			all[statement{corev1.EventTypeWarning, "RepeatHeld", message, ""}] = true
+		}
+	}
+	switch r := d.Memory.Return; r.State {
+	case health.Proving:
+		all[statement{message: "Returning: " + r.Why}] = true
+	case health.ReturnFailed:
+		all[statement{corev1.EventTypeWarning, "ReturnFailed", "The return failed: " + r.Why, ""}] = true
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster/muster/internal/decide/health"
 	"github.com/muster/muster/internal/decide/rollout"
@@ -187,5 +188,23 @@ func (m *metrics) problems(s scrape, world rules.World, d rules.Decision) {
 	}
 	for key, current := range causes {
 		s.with("type", key.condition).with("reason", key.reason).flag("problem_gauge", current, "1 while a condition from npdPlugins is true for this reason.")
+	}
+}
+
+// faults gives what the Node's records say.
+func (s scrape) faults(node *corev1.Node, d rules.Decision) {
+	s.flag("muster_out", orders.IsOut(node), "1 while the Node is out for repair.")
+	ended := map[string]float64{}
+	for _, f := range d.Memory.History {
+		ended[f.Check]++
+	}
+	for _, c := range d.Checks {
+		if c.State == health.NotApplicable && c.Held == "" && ended[c.Name] == 0 {
+			continue
+		}
+		s := s.with("check", c.Name)
+		s.flag("muster_check_held", c.Held != "", "1 while a check's taint waits for `muster return`, although its fault has ended.")
+		s.gauge("muster_check_fault_start_timestamp_seconds", float64(max(c.FaultSince.Unix(), 0)), "When a check's open fault began, or 0.")
+		s.gauge("muster_check_ended_faults", ended[c.Name], "A check's faults in the Node's history.")
 	}
 }

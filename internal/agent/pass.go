@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/internal/agent/sources"
@@ -186,4 +187,30 @@ func (a *Agent) reportOn(o *outcome, snapshot *sources.Snapshot) report.Subject 
 		r.Keys = append(r.Keys, o.Plan.Skipped[:min(len(o.Plan.Skipped), report.MaxKeys)]...)
 	}
 	return report.Subject{Node: o.Node, Config: snapshot.Config, Facts: snapshot.Facts, Report: r, Limits: o.decision.Limits}
+}
+
+// world gathers the latest from each part. It changes nothing and waits for
+// nothing. node is nil if there is none.
+func (a *Agent) world(snapshot *sources.Snapshot, node *corev1.Node) rules.World {
+	if node == nil {
+		node = a.bareNode()
+	}
+	if last := a.outcome.Load(); a.opts.DryRun && last.decision != nil {
+		// No memo is written, so a latch lasts only if it is carried along.
+		node = node.DeepCopy()
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, plan.MemoAnnotation(snapshot.Config.Instance), last.decision.Desired.Memo)
+	}
+	return rules.World{
+		Config: snapshot.Config, Version: a.opts.Version, Install: a.opts.Namespace, Now: time.Now(), Facts: snapshot.Facts,
+		Results: a.checks.Results(), Node: node, Last: a.outcome.Load().seen,
+		Grants: a.slots.Grants(), Turns: a.board.View(), Unlimited: a.opts.DryRun,
+	}
+}
+
+// lastWorld has the Node as the latest pass left it, for use outside the loop.
+func (a *Agent) lastWorld(snapshot *sources.Snapshot) rules.World {
+	last := a.outcome.Load()
+	world := a.world(snapshot, last.Node)
+	world.Unseen = last.Node == nil && last.Err != nil && !errors.Is(last.Err, reconcile.ErrNoNode)
+	return world
 }

@@ -47,6 +47,14 @@ func (k Key) Value(node *corev1.Node) (string, bool) {
 	return "", false
 }
 
+// ConditionOf returns one of node's conditions, or the zero one.
+func ConditionOf(node *corev1.Node, name string) corev1.NodeCondition {
+	if i := (Key{Condition, name}).conditionIndex(node); i >= 0 {
+		return node.Status.Conditions[i]
+	}
+	return corev1.NodeCondition{}
+}
+
 // sameValue reports whether two values of k mean the same.
 func (k Key) sameValue(a, b string) bool {
 	if k.Kind != Resource {

@@ -62,15 +62,15 @@ func (r *Reconciler) loop(ctx context.Context, sightings <-chan sighting) error 
 			retry, backingOff = passBackoff, false
 			due = r.nextDue(began)
 		default:
-			backingOff = !needsNews(pass.Err)
+			backingOff = !wroteNothing(pass.Err)
 			due = time.After(nextDelay(&retry, pass.Err))
 		}
 	}
 }
 
-// needsNews reports whether a pass stopped before it wrote anything, for a
+// wroteNothing reports whether a pass stopped before it wrote anything, for a
 // reason that news of the Node or from the source may end.
-func needsNews(err error) bool {
+func wroteNothing(err error) bool {
 	return errors.Is(err, ErrNoNode) || errors.Is(err, register.ErrKubeletStarting) || errors.As(err, new(sourceError))
 }
 

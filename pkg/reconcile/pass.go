@@ -38,7 +38,7 @@ func (r *Reconciler) pass(ctx context.Context) (pass Pass) {
 		var done bool
 		pass.Plan, done, pass.Err = r.step(ctx)
 		switch {
-		case done, needsNews(pass.Err):
+		case done, wroteNothing(pass.Err):
 			return pass
 		case pass.Err == nil:
 			continue

@@ -10,6 +10,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,6 +19,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/pkg/plan"
@@ -127,4 +130,24 @@ func (r *Registrar) register(ctx context.Context) (*corev1.Node, error) {
 		return nil, err
 	}
 	return node, nil
+}
+
+// NodeName returns override, else $NODE_NAME, else the hostname, trimmed and
+// lower-cased as the kubelet does.
+func NodeName(override string) (string, error) {
+	name := override
+	if name == "" {
+		name = os.Getenv("NODE_NAME")
+	}
+	if name == "" {
+		var err error
+		if name, err = os.Hostname(); err != nil {
+			return "", fmt.Errorf("read the hostname: %w", err)
+		}
+	}
+	name = strings.ToLower(strings.TrimSpace(name))
+	if len(content.IsDNS1123Subdomain(name)) > 0 {
+		return "", fmt.Errorf("%q is not a Node name: use at most 253 letters, digits, '-' and '.', with a letter or digit at each end", name)
+	}
+	return name, nil
 }

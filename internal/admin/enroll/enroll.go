@@ -177,17 +177,18 @@ func (a Admin) Rejoin(ctx context.Context, node string) error {
 
 // Revoke ends every token of node's, and reports whether it was enrolled.
 func (a Admin) Revoke(ctx context.Context, node string) (bool, error) {
-	return a.deleteAccount(ctx, metav1.ObjectMeta{Namespace: a.Namespace, Name: node})
+	return deleted(a.Client.ServiceAccounts(a.Namespace).Delete(ctx, node, metav1.DeleteOptions{}))
 }
 
 // RevokeJoin ends every join credential for prefix, and reports whether there
 // was one. Hosts that have joined keep their own.
 func (a Admin) RevokeJoin(ctx context.Context, prefix string) (bool, error) {
-	return a.deleteAccount(ctx, credential.JoinAccount(a.Namespace, prefix))
+	account := credential.JoinAccount(a.Namespace, prefix)
+	return deleted(a.Client.ServiceAccounts(account.Namespace).Delete(ctx, account.Name, metav1.DeleteOptions{}))
 }
 
-func (a Admin) deleteAccount(ctx context.Context, account metav1.ObjectMeta) (bool, error) {
-	err := a.Client.ServiceAccounts(account.Namespace).Delete(ctx, account.Name, metav1.DeleteOptions{})
+// deleted reports whether a delete found anything. That it did not is no error.
+func deleted(err error) (bool, error) {
 	if apierrors.IsNotFound(err) {
 		return false, nil
 	}

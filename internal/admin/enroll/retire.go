@@ -79,11 +79,9 @@ func (a Admin) revoke(ctx context.Context, result *Retired, opts metav1.DeleteOp
 		return fmt.Errorf("read the Node: %w", err)
 	}
 	result.hasNode = err == nil
-	err = a.Client.ServiceAccounts(a.Namespace).Delete(ctx, result.Host, opts)
-	if err != nil && !apierrors.IsNotFound(err) {
+	if result.Revoked, err = deleted(a.Client.ServiceAccounts(a.Namespace).Delete(ctx, result.Host, opts)); err != nil {
 		return fmt.Errorf("revoke: %w", err)
 	}
-	result.Revoked = err == nil
 	if !result.hasNode || !register.KubeletReported(node) {
 		return nil
 	}
@@ -94,13 +92,11 @@ func (a Admin) revoke(ctx context.Context, result *Retired, opts metav1.DeleteOp
 	return nil
 }
 
-func (a Admin) remove(ctx context.Context, result *Retired, opts metav1.DeleteOptions) error {
+func (a Admin) remove(ctx context.Context, result *Retired, opts metav1.DeleteOptions) (err error) {
 	slots, listErr := budget.List(ctx, a.Client.Leases(a.Install), result.Host)
-	err := a.Client.Nodes().Delete(ctx, result.Host, opts)
-	if err != nil && !apierrors.IsNotFound(err) {
+	if result.NodeDeleted, err = deleted(a.Client.Nodes().Delete(ctx, result.Host, opts)); err != nil {
 		return fmt.Errorf("delete the Node: %w", err)
 	}
-	result.NodeDeleted = err == nil
 	// The garbage collector would free these too, in its own time.
 	result.Slots, err = fleet.Writer{Client: a.Client, Namespace: a.Install, DryRun: opts.DryRun != nil}.Free(ctx, slots)
 	return cmp.Or(err, listErr)

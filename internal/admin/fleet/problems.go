@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster/muster/internal/model/check"
+	"github.com/muster/muster/pkg/plan"
 )
 
 // A Problem is one reason that a Node needs a person.
@@ -58,8 +59,7 @@ func (s Summary) problems(host Host) []Problem {
 	}
 	ready := s.Ready == string(corev1.ConditionTrue)
 	if !ready {
-		condition, _ := conditionOf(host.Node, corev1.NodeReady)
-		add("not-ready", "", cmp.Or(condition.Message, "Ready is "+s.Ready))
+		add("not-ready", "", cmp.Or(plan.ConditionOf(host.Node, plan.Ready.Name).Message, "Ready is "+s.Ready))
 	}
 	outputs := map[string]string{}
 	for _, r := range host.Reports {

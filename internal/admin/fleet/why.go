@@ -279,7 +279,7 @@ func (x explainer) named(name string) (findings []Finding) {
 		} else {
 			f.SetBy = cmp.Or(lastWriter(x.Node, key).Manager, "another writer")
 		}
-		if c, ok := conditionOf(x.Node, corev1.NodeConditionType(name)); ok && kind == plan.Condition {
+		if c := plan.ConditionOf(x.Node, name); kind == plan.Condition {
 			f.Since, f.Why, f.Output = c.LastTransitionTime.UTC(), c.Reason, c.Message
 		}
 		findings = append(findings, f)

@@ -43,7 +43,7 @@ var knownTaints = map[string]struct{ setBy, why, ends string }{
 func (x explainer) describeForeignTaint(f *Finding, t corev1.Taint) {
 	if condition, ok := conditionTaints[t.Key]; ok {
 		f.SetBy, f.Ends = nodeController, fmt.Sprintf("when the condition %s recovers", condition)
-		if c, ok := conditionOf(x.Node, condition); ok {
+		if c := plan.ConditionOf(x.Node, string(condition)); c.Type != "" {
 			f.Since, f.Why, f.Output = c.LastTransitionTime.UTC(), fmt.Sprintf("%s is %s: %s", c.Type, c.Status, c.Reason), c.Message
 		}
 		return
@@ -60,13 +60,6 @@ func (x explainer) describeForeignTaint(f *Finding, t corev1.Taint) {
 	if i := slices.IndexFunc(x.checks, isGate); i >= 0 {
 		f.Check, f.Output, f.Ends = x.checks[i].Name, x.checks[i].Message, "when check "+x.checks[i].Name+" passes: its gate lifts it"
 	}
-}
-
-func conditionOf(node *corev1.Node, name corev1.NodeConditionType) (corev1.NodeCondition, bool) {
-	if i := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == name }); i >= 0 {
-		return node.Status.Conditions[i], true
-	}
-	return corev1.NodeCondition{}, false
 }
 
 // lastWriter returns the newest entry of the managed fields that has key, or the zero one.

@@ -33,7 +33,7 @@ type Board struct {
 	events   chan sighting
 
 	mu   sync.Mutex
-	want *turns.Want // nil until it is first given
+	want turns.Want
 	view turns.View
 
 	// The rest belongs to the goroutine that calls Sync.
@@ -66,10 +66,10 @@ func NewBoard(leases Leases, fleet Fleet, holder Holder, onChange func()) *Board
 func (b *Board) Want(want turns.Want) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.want != nil && !want.Fresh && reflect.DeepEqual(*b.want, want) {
+	if !want.Fresh && reflect.DeepEqual(b.want, want) {
 		return
 	}
-	b.want = &want
+	b.want = want
 	b.view = b.withoutUnwanted(b.view)
 	sleep.Wake(b.wake)
 }
@@ -86,7 +86,7 @@ func (b *Board) withoutUnwanted(view turns.View) turns.View {
 		return turns.View{}
 	}
 	view.Claims = maps.Clone(view.Claims)
-	maps.DeleteFunc(view.Claims, func(name string, c turns.Claim) bool { return c.Node == b.holder.Node && !wants(*b.want, name) })
+	maps.DeleteFunc(view.Claims, func(name string, c turns.Claim) bool { return c.Node == b.holder.Node && !wants(b.want, name) })
 	return view
 }
 
@@ -141,10 +141,7 @@ func (b *Board) Leave(ctx context.Context) error {
 func (b *Board) latestWant() turns.Want {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.want == nil {
-		return turns.Want{}
-	}
-	return *b.want
+	return b.want
 }
 
 func (b *Board) sync(ctx context.Context, running bool) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -70,8 +71,7 @@ func NewKeeper(leases Leases, fleet Fleet, holder Holder, onChange func()) *Keep
 func (k *Keeper) Need(needs caps.Needs) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if old := k.needs; old != nil && old.Node == needs.Node && old.KeepOthers == needs.KeepOthers &&
-		slices.Equal(old.List, needs.List) && slices.Equal(old.Carried, needs.Carried) {
+	if reflect.DeepEqual(k.needs, &needs) {
 		return
 	}
 	k.needs = &needs

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"encoding/json"
 	"net/http"
 	"time"
 
@@ -75,4 +76,25 @@ func (r *Resource[T, L]) Patch(ctx context.Context, name string, pt types.PatchT
 // Delete removes an object.
 func (r *Resource[T, L]) Delete(ctx context.Context, name string, opts metav1.DeleteOptions) error {
 	return r.client.do(ctx, r.at(r.client.once(http.MethodDelete), &metav1.GetOptions{}).Name(name).Body(&opts)).Error()
+}
+
+// Count returns how many objects a label selector picks. It asks for a table,
+// which has a short row for each where a list would have the whole object.
+func (r *Resource[T, L]) Count(ctx context.Context, selector string) (int, error) {
+	opts := metav1.ListOptions{Limit: 1} // the server counts the rest, but not with a selector
+	if selector != "" {
+		opts = metav1.ListOptions{LabelSelector: selector, ResourceVersion: "0"} // from its cache
+	}
+	request := r.at(r.client.once(http.MethodGet), &opts).Param("includeObject", string(metav1.IncludeNone)).
+		SetHeader("Accept", "application/json;as=Table;g=meta.k8s.io;v=v1")
+	body, err := r.client.do(ctx, request).Raw()
+	if err != nil {
+		return 0, err
+	}
+	var table struct {
+		Metadata struct{ RemainingItemCount int }
+		Rows     []struct{}
+	}
+	err = json.Unmarshal(body, &table)
+	return len(table.Rows) + table.Metadata.RemainingItemCount, err
 }

@@ -87,22 +87,16 @@ func (w *Writer) Run(ctx context.Context) {
 			if !sleep.For(ctx, gather) {
 				return
 			}
-			latest = w.newest(latest)
+			select {
+			case latest = <-w.offered:
+			default:
+			}
 		case <-renew:
 		}
 		delay := retries.After(ctx, w.write(ctx, latest))
 		// The jitter spreads out a fleet that has reported one event together.
 		renew = time.After(cmp.Or(delay, wait.Jitter(RenewEvery, 0.08)))
 		sleep.For(ctx, max(delay, leastGap))
-	}
-}
-
-func (w *Writer) newest(known Subject) Subject {
-	select {
-	case newer := <-w.offered:
-		return newer
-	default:
-		return known
 	}
 }
 
@@ -139,7 +133,7 @@ func (w *Writer) write(ctx context.Context, s Subject) error {
 	if known != nil {
 		known, err = w.update(ctx, known, want)
 	}
-	if known == nil && (err == nil || apierrors.IsConflict(err) || apierrors.IsNotFound(err)) {
+	if err == nil && known == nil || apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		known, err = w.replace(ctx, want)
 	}
 	if err != nil {
@@ -165,11 +159,7 @@ func (w *Writer) replace(ctx context.Context, want *coordinationv1.Lease) (*coor
 func (w *Writer) update(ctx context.Context, old, want *coordinationv1.Lease) (*coordinationv1.Lease, error) {
 	want = want.DeepCopy()
 	want.ResourceVersion, want.Finalizers = old.ResourceVersion, old.Finalizers
-	written, err := w.leases.Update(ctx, want, metav1.UpdateOptions{FieldManager: "muster"})
-	if err != nil {
-		return nil, err
-	}
-	return written, nil
+	return w.leases.Update(ctx, want, metav1.UpdateOptions{FieldManager: "muster"})
 }
 
 func (w *Writer) leaseFor(s Subject) *coordinationv1.Lease {

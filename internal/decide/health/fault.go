@@ -69,7 +69,7 @@ func (a *Assessment) adopt(v *verdict) {
 	if v.Monitor == "" || v.Until == (config.Until{}) || ours || v.memory.Fault.Open() || !claims.TakesOver(key) {
 		return
 	}
-	c := conditionOf(a.in.Node, v.Condition)
+	c := plan.ConditionOf(a.in.Node, v.Condition)
 	rival := func(other Check) bool { return other.Condition == v.Condition && other.Reason == c.Reason }
 	first := slices.IndexFunc(a.in.Checks, rival)
 	if first < 0 { // no rule has its reason any more
@@ -80,15 +80,6 @@ func (a *Assessment) adopt(v *verdict) {
 	if c.Status == corev1.ConditionTrue && a.in.Checks[first].Name == v.Name && !answered {
 		a.failed(v, check.Failure{Began: since, Message: c.Message})
 	}
-}
-
-func conditionOf(node *corev1.Node, name string) corev1.NodeCondition {
-	for _, c := range node.Status.Conditions {
-		if string(c.Type) == name {
-			return c
-		}
-	}
-	return corev1.NodeCondition{}
 }
 
 // replay takes in the probe's past failures, as far as one that began too late.

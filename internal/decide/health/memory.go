@@ -269,9 +269,4 @@ func (m *Memory) trimHistory(now time.Time) {
 // stored returns t as it will read back from JSON.
 func stored(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }
 
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
+func later(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }

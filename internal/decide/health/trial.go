@@ -72,7 +72,7 @@ func (a *Assessment) trialVotes(v *verdict, keys []plan.Key, slots *Slots, cast 
 			cast(key, undecided, hold)
 		}
 	}
-	ready := conditionOf(a.in.Node, plan.Ready.Name)
+	ready := plan.ConditionOf(a.in.Node, plan.Ready.Name)
 	if f := v.memory.Fault; f.Open() && ready.Status == corev1.ConditionFalse && ready.Reason == f.Reason {
 		cast(plan.Ready, undecided, hold)
 	}

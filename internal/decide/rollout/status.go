@@ -102,12 +102,6 @@ func (p *Pacer) waitForTurn() {
 		first, strings.Join(allowed, " and "))
 }
 
-func (p *Pacer) waitForResume() {
-	if pause := p.in.View.Orders.Pause; pause != nil {
-		p.waitFor(Resume, "the rollout is paused %s; `muster rollout resume` ends that", pause)
-	}
-}
-
 func (p *Pacer) waitForApproval(effect Effect) {
 	if effect.Evicts {
 		p.waitFor(Approval, "it adds a NoExecute taint that no budget caps; cap it, or run `muster rollout approve`")
@@ -116,12 +110,13 @@ func (p *Pacer) waitForApproval(effect Effect) {
 	}
 }
 
+// waitForAccess does nothing while the Leases can be reached.
 func (p *Pacer) waitForAccess() {
-	if !p.in.View.Refused {
-		p.waitFor(Access, "the rollout's Leases cannot be reached: %s", p.in.View.Error)
-		return
+	if view := p.in.View; view.Refused {
+		p.waitFor(Access, "this agent cannot take a turn: %s; install muster's access rules and give it the DaemonSet's credentials or those "+
+			"of `muster enroll`, or land the edit with `muster rollout approve %s --now`; `rollout: {maxNodes: 100%%}` then needs no turns",
+			view.Error, p.in.Node.Name)
+	} else if view.Error != "" {
+		p.waitFor(Access, "the rollout's Leases cannot be reached: %s", view.Error)
 	}
-	p.waitFor(Access, "this agent cannot take a turn: %s; install muster's access rules and give it the DaemonSet's credentials or those "+
-		"of `muster enroll`, or land the edit with `muster rollout approve %s --now`; `rollout: {maxNodes: 100%%}` then needs no turns",
-		p.in.View.Error, p.in.Node.Name)
 }

@@ -82,8 +82,8 @@ func (s slot) claim(turn Turn) turns.Claim {
 
 // stopped reports whether a person or another Node has stopped the edit.
 func (p *Pacer) stopped(edit string) bool {
-	if p.in.View.Orders.Pause != nil {
-		p.waitForResume()
+	if pause := p.in.View.Orders.Pause; pause != nil {
+		p.waitFor(Resume, "the rollout is paused %s; `muster rollout resume` ends that", pause)
 		return true
 	}
 	for _, halt := range p.in.View.Halts(p.in.Now) {
@@ -116,9 +116,7 @@ func (p *Pacer) claim(c turns.Claim, waitsForMore bool) (held bool) {
 		return have.Edit == c.Edit
 	}
 	p.wakeAt(have.Due())
-	if p.in.View.Error != "" {
-		p.waitForAccess()
-	}
+	p.waitForAccess()
 	return false
 }
 
@@ -131,9 +129,7 @@ func (p *Pacer) slots() (slots []slot, counted bool) {
 			p.Want.Count = append(p.Want.Count, group)
 			nodes, known := p.in.View.Counts[group]
 			if !known {
-				if p.in.View.Error != "" {
-					p.waitForAccess()
-				}
+				p.waitForAccess()
 				return nil, false
 			}
 			most = caps.Share(limit.Percent, nodes)

@@ -1,12 +1,14 @@
 package rules
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/muster/muster/internal/decide/health"
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/expr"
+	"github.com/muster/muster/internal/model/probe"
 )
 
 // checks returns each configured check with whether it applies, and its result.
@@ -40,4 +42,23 @@ func expectation(r expr.Result) check.Result {
 // probes returns what to run. Whoever only looks on must not start a burn-in.
 func (e *evaluation) probes() []check.Spec {
 	return slices.DeleteFunc(e.health.Probes(), func(spec check.Spec) bool { return e.Unlimited && spec.Demand != "" })
+}
+
+// fillArguments puts this machine's facts into an exec check's command. Without
+// one of them there is nothing to run, and the check is unknown.
+func fillArguments(c *health.Check, env expr.Env) {
+	own := *c.Check // the config is shared
+	c.Check = &own
+	exec, _ := c.Probe.(probe.Exec)
+	exec.Command = []string{exec.Command[0]}
+	for _, argument := range c.Arguments {
+		filled := argument.Fill(env)
+		if filled.Missing != "" || filled.Doubt != "" {
+			c.Probe = nil
+			c.Result = check.Result{State: check.Unknown, Message: "cannot fill in its command: " + cmp.Or(filled.Doubt, "no "+filled.Missing)}
+			return
+		}
+		exec.Command = append(exec.Command, filled.Text)
+	}
+	c.Probe = exec
 }

@@ -188,6 +188,7 @@ func TestPromisesHoldThroughFaults(t *testing.T) {
 	for metric, was := range before {
 		r.Eventually(func() error {
 			if now := least(metric); now > was {
+				r.Muster("rollout", "resume") // a Node that took an edit back watches its halt for ten minutes
 				return fmt.Errorf("%s grew from %v to %v", metric, was, now)
 			}
 			return nil

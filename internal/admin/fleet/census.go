@@ -158,7 +158,7 @@ func (s Snapshot) Facts(names []string) ([]Spread, error) {
 	for _, name := range names {
 		switch {
 		case slices.ContainsFunc(found, func(fact string) bool { return matchesAny([]string{name}, fact) }):
-		case isGlob(name):
+		case facts.IsGlob(name):
 			return nil, fmt.Errorf("no reported fact matches %q", name)
 		default:
 			found = append(found, name) // that no Node has it is an answer too
@@ -184,13 +184,11 @@ func CheckReported(name string) error {
 	if source, _ := facts.SourceOf(name); source == facts.Inventory || source == facts.Label || source == facts.Check {
 		return fmt.Errorf("%s: agents do not report %s facts; `muster nodes --sum --by LABEL` counts by a label", name, source)
 	}
-	if isGlob(name) {
+	if facts.IsGlob(name) {
 		return nil // facts.CheckName would refuse one that matches only what is never published
 	}
 	return facts.CheckName(name)
 }
-
-func isGlob(name string) bool { return strings.ContainsAny(name, "*?[") }
 
 func matchesAny(globs []string, fact string) bool {
 	return slices.ContainsFunc(globs, func(glob string) bool {

@@ -27,7 +27,7 @@ func (d Demand) Sources() map[string]bool {
 		}
 	}
 	for _, name := range d.Facts {
-		if !isGlob(name) {
+		if !IsGlob(name) {
 			source, _ := SourceOf(name)
 			needed[source] = true
 			continue
@@ -68,7 +68,7 @@ func (s Source) Only(d Demand) Source {
 	if d.All || s.Err != nil || s.Skipped || s.Partial {
 		return s
 	}
-	names := slices.DeleteFunc(slices.Clone(d.Facts), isGlob)
+	names := slices.DeleteFunc(slices.Clone(d.Facts), IsGlob)
 	for name, fact := range s.Facts {
 		if !fact.Hidden && d.Publishes(name) {
 			names = append(names, name)

@@ -79,7 +79,7 @@ func matching(glob string) (matches []possibleName) {
 // CheckName returns an error for a fact that no host can ever have, or a glob
 // that can never publish one. It names the nearest that can.
 func CheckName(name string) error {
-	if isGlob(name) {
+	if IsGlob(name) {
 		return checkGlob(name)
 	}
 	if canExist(name) {
@@ -151,7 +151,7 @@ func (p possibleName) fill(name string) string {
 	case strings.Contains(head, "<"):
 		ids := strings.NewReplacer("0x", "", ":", "_").Replace(strings.ToLower(givenHead))
 		spellings = []string{ids + "." + tail, ids}
-	case strings.Contains(tail, "<") || isGlob(givenTail):
+	case strings.Contains(tail, "<") || IsGlob(givenTail):
 		for _, spelling := range []string{givenTail, strings.ReplaceAll(givenTail, "-", "_"), strings.ToUpper(strings.ReplaceAll(givenTail, "-", "_"))} {
 			spellings = append(spellings, respelt(head+"."+spelling))
 		}

@@ -19,7 +19,8 @@ type step struct {
 	repeats bool
 }
 
-func isGlob(name string) bool { return strings.ContainsAny(name, `*?[\`) }
+// IsGlob reports whether a name may stand for several facts.
+func IsGlob(name string) bool { return strings.ContainsAny(name, `*?[\`) }
 
 // patternShape reads a declaration's pattern.
 func patternShape(pattern string) shape {

@@ -233,7 +233,6 @@ func TestWholeFleet(t *testing.T) {
 		next := f.File("next.yaml", "apiVersion: muster.internal/v1\nlabels: {rack: r2}")
 		f.Muster("plan", "--all", "--config", next).Expect(2, fmt.Sprintf("%d of %[1]d Nodes would change", all))
 	})
-	f.restartAPIServer()
 
 	f.rollOut()
 	f.frugally("An edit halts", func() {
@@ -262,6 +261,7 @@ func TestWholeFleet(t *testing.T) {
 	if changed, atOnce := f.census.ever("label rack=r3"), f.census.mostAtOnce(tainted); changed > 1 || atOnce > allowed {
 		t.Errorf("the mistake reached %d Nodes, and %d were tainted at once where %d are allowed", changed, atOnce, allowed)
 	}
+	f.restartAPIServer()
 }
 
 func (f *fleet) restartAPIServer() {

@@ -83,6 +83,7 @@ func TestOnlyAConnectionThatDropsBytesIsReplaced(t *testing.T) {
 	// On this connection every request hangs, from before the other one breaks.
 	slow := r.Machine("hanging-requests", "")
 	slow.Intercept(func(_ http.ResponseWriter, req *http.Request, _ http.Handler) { <-req.Context().Done() })
+	slow.Credentials.QPS = 0 // or the client would end the long request itself, as an agent's does
 	healthy := newRelay(slow)
 	hang := func(ctx context.Context) error {
 		return failure(healthy.client.Leases("muster").Get(ctx, "slot", metav1.GetOptions{}))

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/kubernetes"
@@ -26,7 +27,11 @@ type fitOutput struct {
 // fitReader returns the kubeconfig of a user who may not create Pods.
 func fitReader(r *rig.Rig, name string) string {
 	r.T.Helper()
-	r.Kubectl("create", "clusterrole", name, "--verb=get,list", "--resource=nodes,pods")
+	// kubectl would refuse a resource that an older server lacks.
+	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: name}, Rules: []rbacv1.PolicyRule{
+		{Verbs: []string{"get", "list"}, APIGroups: []string{"", "resource.k8s.io"}, Resources: []string{"nodes", "pods", "deviceclasses"}},
+	}}
+	rig.Must(r.T, failure(r.Client.RbacV1().ClusterRoles().Create(r.T.Context(), role, metav1.CreateOptions{})))
 	r.Kubectl("create", "clusterrolebinding", name, "--clusterrole="+name, "--user="+name)
 	config, err := r.User(name)
 	rig.Must(r.T, err)

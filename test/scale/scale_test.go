@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -57,7 +58,10 @@ checks:
   - {name: wrong, file: absent, interval: 30s, failureThreshold: 1, condition: Wrong}`
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(300) // the agents' collector shares its cores with the server
+	rig.Main(m)
+}
 
 // A fleet is agents in this process, which share this machine's facts and a few
 // copies of one config. As in a DaemonSet, each is beside a kubelet, and has a connection of its
@@ -111,7 +115,7 @@ func (f *fleet) deliver(config string) {
 func (f *fleet) await(what string, want int, count func() int) {
 	f.T.Helper()
 	// Counting costs CPU, which the agents and the server need.
-	tick := time.Tick(2 * time.Second)
+	tick := time.Tick(max(2*time.Second, time.Duration(f.size)*2*time.Millisecond))
 	rig.Must(f.T, cluster.Poll(f.T.Context(), patience, func() error {
 		if got := count(); got != want {
 			<-tick

@@ -10,6 +10,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/internal/model/caps"
@@ -114,6 +115,9 @@ func (b *Board) Run(ctx context.Context) {
 		}
 		due = nil
 		if delay := retries.After(ctx, b.sync(ctx, true)); delay > 0 {
+			if b.hasTurn() && !b.View().Refused { // so that it gets through a busy server before those that wait
+				delay = min(delay, wait.Jitter(turns.Grace/8, 1))
+			}
 			due = time.After(delay)
 		} else if len(b.tries) > 0 {
 			due = time.After(time.Until(slices.MinFunc(slices.Collect(maps.Values(b.tries)), time.Time.Compare)))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -235,5 +236,67 @@ func TestOrdersArriveByWatchAndARefusalIsToldAndBacksOff(t *testing.T) {
 		if lists := refused.client.sent()["list"]; lists > 25 {
 			t.Errorf("it tried %d times in an hour", lists)
 		}
+	})
+}
+
+// largeRollout returns a holder of the slot that has counted 5,000 Nodes, and some that watch its slot.
+func largeRollout(t *testing.T) (holder *member, others []*member) {
+	s := newStore()
+	holder = join(t, s, "holder")
+	holder.client.set(func() { holder.client.group = 5000 })
+	holder.ask(turn)
+	for i := range 60 {
+		others = append(others, join(t, s, fmt.Sprint(i)))
+		others[i].Want(turns.Want{Node: "uid", Watch: []string{turn.Name}})
+	}
+	after(time.Second)
+	return holder, others
+}
+
+func TestALargeFleetHearsOverAMinuteThatASlotNoLongerHaltsIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		holder, others := largeRollout(t)
+		behind := func() int {
+			return len(slices.DeleteFunc(slices.Clone(others), func(m *member) bool { return len(m.View().Claims) == 0 }))
+		}
+		holder.ask()
+		if count := behind(); count < len(others)/2 {
+			t.Errorf("only %d had yet to hear after 10 s", count)
+		}
+		after(time.Minute)
+		equal(t, "those that have yet to hear", behind(), 0)
+	})
+}
+
+func TestALargeFleetWhoseWatchesAreRefusedListsTwiceAMinute(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, others := largeRollout(t)
+		for _, m := range others {
+			m.client.set(func() { m.client.refuses = "watch" })
+			m.Want(turns.Want{Node: "uid", Watch: []string{turns.OrdersName}})
+		}
+		after(10 * time.Minute)
+		lists := 0
+		for _, m := range others {
+			lists += m.client.sent()["list"]
+		}
+		if each := lists / len(others); each < 10 || each > 30 {
+			t.Errorf("each listed %d times in ten minutes", each)
+		}
+	})
+}
+
+func TestAHolderGetsItsSlotFreedThroughABusyServer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore()
+		m := join(t, s, "a")
+		m.ask(turn)
+		m.client.set(func() { m.client.refuses = "list delete" })
+		m.Want(turns.Want{Node: "a", Watch: []string{turns.OrdersName}, Fresh: true})
+		after(5 * time.Minute)
+		equal(t, "holders", s.holders(), []string{"a"})
+		m.client.set(func() { m.client.refuses = "list" })
+		after(turns.Grace / 4)
+		equal(t, "holders", s.holders(), nil)
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -87,13 +88,17 @@ type client struct {
 	// fault, if it returns an error, stops a request. lostReply fails a create after it has landed.
 	fault     func(ctx context.Context) error
 	lostReply error
+	refuses   string // verbs that get a 429
 }
 
 func (c *client) begin(ctx context.Context, verb string) error {
 	c.mu.Lock()
 	c.requests[verb]++
-	fault := c.fault
+	fault, refused := c.fault, strings.Contains(c.refuses, verb)
 	c.mu.Unlock()
+	if refused {
+		return apierrors.NewTooManyRequests("busy", 1)
+	}
 	if fault != nil {
 		ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout) // as the real client does
 		defer cancel()

@@ -99,18 +99,34 @@ func (b *Board) follow(ctx context.Context, name string, opts metav1.ListOptions
 // late is safe, because a turn starts only on a list.
 func (b *Board) hear(s sighting) {
 	isChange := s.lease != nil && s.kind != watch.Added && !b.ours(s.lease) && !b.knowsBetter(s.lease)
-	if !b.hasNews(s.name) && (!isChange || s.lease.Labels[budgetLabel] != "") {
+	// Few wait for one slot, but all watch one that halts them.
+	awaited := isChange && s.lease.Labels[budgetLabel] != "" && wants(b.latestWant(), s.name)
+	if !b.hasNews(s.name) && (!isChange || awaited) {
 		b.take(s)
 		return
 	}
 	if len(b.news) == 0 {
-		crowd := censusOf(s.lease).Nodes
-		for _, lease := range b.known {
-			crowd = max(crowd, censusOf(lease).Nodes)
-		}
-		b.newsDue = time.After(rand.N(spreadOver(crowd) + 1))
+		b.newsDue = time.After(rand.N(spreadOver(max(b.crowd(), censusOf(s.lease).Nodes)) + 1))
 	}
 	b.news = append(b.news, s)
+}
+
+// crowd returns how many Nodes take part in the rollout, as far as its Leases say.
+func (b *Board) crowd() (nodes int) {
+	for _, lease := range b.known {
+		nodes = max(nodes, censusOf(lease).Nodes)
+	}
+	return nodes
+}
+
+// hasTurn reports whether we hold a claim that halts the fleet if it is overdue.
+func (b *Board) hasTurn() bool {
+	for _, lease := range b.known {
+		if b.ours(lease) && claimOf(lease).Lasts > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 func (b *Board) hasNews(name string) bool {
@@ -124,7 +140,11 @@ func (b *Board) take(s sighting) {
 	case s.lease == nil:
 		b.watches[s.name]()
 		delete(b.watches, s.name)
-		b.stale, b.tries["list"] = true, time.Now().Add(headStart/2+rand.N(spread/2))
+		over := spread / 2
+		if !b.hasTurn() { // a server that ends or refuses one watch does so to thousands
+			over = max(over, spreadOver(b.crowd()))
+		}
+		b.stale, b.tries["list"] = true, time.Now().Add(headStart/2+rand.N(over))
 	case b.knowsBetter(s.lease):
 	case s.kind == watch.Deleted:
 		// A canary that leaves may have left a halt behind.

@@ -38,11 +38,14 @@ func (r *round) run() error {
 		r.kept, r.losses = false, 0
 		maps.DeleteFunc(r.known, func(_ string, lease *coordinationv1.Lease) bool { return !r.ours(lease) })
 	}
-	switch {
-	case r.mustList():
-	case !r.stale:
+	if !r.stale && !r.mustList() {
 		return r.act()
-	case !r.due("list"): // a whole fleet may have the same reason to
+	}
+	// Others wait for what is freed, and a list is the first request that a busy server refuses.
+	if err := r.free(); err != nil {
+		return err
+	}
+	if !r.mustList() && !r.due("list") { // a whole fleet may have the same reason to
 		return nil
 	}
 	if err := r.list(); err != nil {

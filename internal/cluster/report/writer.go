@@ -127,13 +127,14 @@ func (r Report) gist() Report {
 func (w *Writer) write(ctx context.Context, s Subject) error {
 	want := w.leaseFor(s)
 	known := w.lease
-	w.lease, w.written = nil, s
+	w.written = s
 
 	var err error
 	if known != nil {
 		known, err = w.update(ctx, known, want)
 	}
 	if err == nil && known == nil || apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		w.lease = nil
 		known, err = w.replace(ctx, want)
 	}
 	if err != nil {

@@ -50,8 +50,9 @@ type Board struct {
 	news    []sighting
 	newsDue <-chan time.Time
 	// tries has the time of each step that is put off so that a fleet does not take it at once.
-	tries  map[string]time.Time
-	losses int
+	tries map[string]time.Time
+	// losses counts races, and refusals the lists after which a watch was refused. Both widen those delays.
+	losses, refusals int
 }
 
 // NewBoard returns a Board that calls onChange, which must not block, when its View has changed.

@@ -268,7 +268,7 @@ func TestALargeFleetHearsOverAMinuteThatASlotNoLongerHaltsIt(t *testing.T) {
 	})
 }
 
-func TestALargeFleetWhoseWatchesAreRefusedListsTwiceAMinute(t *testing.T) {
+func TestALargeFleetWhoseWatchesAreRefusedListsLessAndLessOften(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		_, others := largeRollout(t)
 		for _, m := range others {
@@ -280,7 +280,7 @@ func TestALargeFleetWhoseWatchesAreRefusedListsTwiceAMinute(t *testing.T) {
 		for _, m := range others {
 			lists += m.client.sent()["list"]
 		}
-		if each := lists / len(others); each < 10 || each > 30 {
+		if each := lists / len(others); each < 4 || each > 10 {
 			t.Errorf("each listed %d times in ten minutes", each)
 		}
 	})

@@ -20,6 +20,8 @@ type sighting struct {
 	name  string
 	kind  watch.EventType
 	lease *coordinationv1.Lease
+	// refused is set if the watch never began.
+	refused bool
 }
 
 func newer(version, than string) bool {
@@ -72,9 +74,8 @@ func (b *Board) follow(ctx context.Context, name string, opts metav1.ListOptions
 		case <-ctx.Done():
 		}
 	}
-	defer tell(sighting{ctx: ctx, name: name})
-
 	w, err := b.leases.Watch(ctx, opts)
+	defer tell(sighting{ctx: ctx, name: name, refused: err != nil})
 	if err != nil {
 		return
 	}
@@ -89,7 +90,7 @@ func (b *Board) follow(ctx context.Context, name string, opts metav1.ListOptions
 				return
 			}
 			lease.ManagedFields = nil
-			tell(sighting{ctx, name, event.Type, lease})
+			tell(sighting{ctx: ctx, name: name, kind: event.Type, lease: lease})
 		}
 	}
 }
@@ -142,7 +143,10 @@ func (b *Board) take(s sighting) {
 		delete(b.watches, s.name)
 		over := spread / 2
 		if !b.hasTurn() { // a server that ends or refuses one watch does so to thousands
-			over = max(over, spreadOver(b.crowd()))
+			over = max(over, spreadOver(b.crowd())<<min(b.refusals, 2))
+		}
+		if s.refused && !b.stale {
+			b.refusals++
 		}
 		b.stale, b.tries["list"] = true, time.Now().Add(headStart/2+rand.N(over))
 	case b.knowsBetter(s.lease):

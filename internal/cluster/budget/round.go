@@ -35,7 +35,7 @@ type round struct {
 func (r *round) run() error {
 	r.stopWatches()
 	if len(r.want.Watch) == 0 {
-		r.kept, r.losses = false, 0
+		r.kept, r.losses, r.refusals = false, 0, 0
 		maps.DeleteFunc(r.known, func(_ string, lease *coordinationv1.Lease) bool { return !r.ours(lease) })
 	}
 	if !r.stale && !r.mustList() {

@@ -55,7 +55,7 @@ func Start(ctx context.Context) (_ *Cluster, err error) {
 	if c.Dir, err = os.MkdirTemp("", "muster-cluster-"); err != nil {
 		return nil, err
 	}
-	for _, step := range []func(context.Context) error{c.prepare, c.startEtcd, c.StartAPIServer, c.startControllers, c.install} {
+	for _, step := range []func(context.Context) error{c.prepare, c.startServers, c.startControllers, c.install} {
 		if err := step(ctx); err != nil {
 			c.Stop()
 			return nil, fmt.Errorf("start the control plane: %w", err)
@@ -98,7 +98,25 @@ func (c *Cluster) prepare(context.Context) (err error) {
 	return errors.Join(err, WriteKubeconfig(c.Kubeconfig, c.Config))
 }
 
-func (c *Cluster) startEtcd(context.Context) error {
+// startServers has a second try, since a port that was free may be taken before etcd binds it.
+func (c *Cluster) startServers(ctx context.Context) (err error) {
+	for range 2 {
+		if err := c.startEtcd(); err != nil {
+			return err
+		}
+		if err = c.StartAPIServer(ctx); err == nil {
+			return nil
+		}
+		etcd := c.processes[filepath.Base(c.Binaries.Etcd)]
+		err = fmt.Errorf("%w\nthe log of etcd:\n%s", err, etcd.Tail())
+		fmt.Fprintln(os.Stderr, err)
+		c.processes["kube-apiserver"].Stop(os.Kill)
+		etcd.Stop(os.Kill)
+	}
+	return err
+}
+
+func (c *Cluster) startEtcd() error {
 	client, clientErr := FreeAddress()
 	peer, peerErr := FreeAddress()
 	c.etcdURL = "http://" + client

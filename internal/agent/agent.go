@@ -64,6 +64,7 @@ type Agent struct {
 	opts       Options
 	client     *kube.Client           // nil if there is no cluster
 	credential *credential.Credential // nil unless this is an enrolled host
+	crowd      *kube.Crowd
 	registrar  *register.Registrar
 	checks     *schedule.Runner
 	slots      *budget.Keeper
@@ -91,6 +92,7 @@ func New(opts Options) (*Agent, error) {
 	a.outcome.Store(&outcome{Pass: reconcile.Pass{Standalone: opts.Register, Err: reconcile.ErrNotConnected}})
 	a.snapshot.Store(opts.Sources.Snapshot())
 	a.loop.announced = map[string]int64{}
+	a.crowd = kube.NewCrowd(func(ctx context.Context) (int, error) { return a.client.Nodes().Count(ctx, "") })
 
 	var (
 		nodes      register.Nodes
@@ -107,9 +109,10 @@ func New(opts Options) (*Agent, error) {
 	}
 	holder := budget.Holder{Node: opts.Name, Instance: a.snapshot.Load().Config.Instance}
 	fleet := report.Fleet{Client: a.client, Namespace: opts.Namespace, Instance: holder.Instance}
-	a.slots, a.board = budget.NewKeeper(leases, fleet, holder, a.wake), budget.NewBoard(leases, fleet, holder, a.wake)
-	a.reports = report.NewWriter(leases)
-	a.events = newEvents(eventSink, opts.Name, opts.Log)
+	a.slots = budget.NewKeeper(leases, fleet, a.crowd, holder, a.wake)
+	a.board = budget.NewBoard(leases, fleet, a.crowd, holder, a.wake)
+	a.reports = report.NewWriter(leases, a.crowd)
+	a.events = newEvents(eventSink, a.crowd, opts.Name, opts.Log)
 	a.announcer = &announcer{log: opts.Log, events: a.events, node: opts.Name}
 	if opts.Register {
 		a.registrar = register.New(nodes, heartbeats, a.machine(a.snapshot.Load()))
@@ -121,7 +124,9 @@ func New(opts Options) (*Agent, error) {
 func (a *Agent) connect() (err error) {
 	config := rest.CopyConfig(a.opts.Cluster)
 	config.UserAgent = "muster/" + a.opts.Version
+	config.DisableCompression = true // which would cost the server more than the list itself
 	config.Wrap(a.metrics.countRequests)
+	config.Wrap(a.crowd.Listen)
 	kube.LimitWrites(config, a.opts.MaxWriteRate)
 	a.credential = credential.Adopt(config, a.opts.Kubeconfig)
 	if a.credential != nil && a.credential.Node() != a.opts.Name {

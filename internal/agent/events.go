@@ -48,6 +48,7 @@ type series struct {
 // As in Kubernetes, delivery is best effort: the log has everything.
 type events struct {
 	client *kube.Events
+	crowd  *kube.Crowd
 	node   string
 	log    klog.Logger
 	due    chan struct{}
@@ -57,8 +58,8 @@ type events struct {
 	all []*series // the least recent first
 }
 
-func newEvents(client *kube.Events, node string, log klog.Logger) *events {
-	return &events{client: client, node: node, log: log, due: make(chan struct{}, 1)}
+func newEvents(client *kube.Events, crowd *kube.Crowd, node string, log klog.Logger) *events {
+	return &events{client: client, crowd: crowd, node: node, log: log, due: make(chan struct{}, 1)}
 }
 
 // setNode gives the Node's UID, without which `kubectl describe` shows no Event.
@@ -124,6 +125,7 @@ func (e *events) deliver(ctx context.Context) {
 			}
 			continue
 		}
+		e.crowd.GiveWay(ctx)
 		if limiter.Wait(sending) != nil {
 			return
 		}

@@ -74,7 +74,7 @@ func (k *Keeper) count(ctx context.Context, p *pool) (err error) {
 	if p.count.Nodes > 0 {
 		return nil
 	}
-	if p.cluster, err = k.fleet.CountNodes(ctx); err != nil || caps.Share(p.need.Percent, p.cluster) <= len(p.taken) {
+	if p.cluster, err = k.crowd.Count(ctx); err != nil || caps.Share(p.need.Percent, p.cluster) <= len(p.taken) {
 		return err
 	}
 	p.count, err = takeCensus(ctx, k.fleet, p.need.Group)

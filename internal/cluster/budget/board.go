@@ -28,6 +28,7 @@ import (
 type Board struct {
 	leases   Leases
 	fleet    Fleet
+	crowd    *kube.Crowd
 	holder   Holder
 	onChange func()
 	wake     chan struct{}
@@ -51,14 +52,14 @@ type Board struct {
 	newsDue <-chan time.Time
 	// tries has the time of each step that is put off so that a fleet does not take it at once.
 	tries map[string]time.Time
-	// losses counts races, and refusals the lists after which a watch was refused. Both widen those delays.
-	losses, refusals int
+	// losses counts the races that were lost, which widen those delays.
+	losses int
 }
 
 // NewBoard returns a Board that calls onChange, which must not block, when its View has changed.
-func NewBoard(leases Leases, fleet Fleet, holder Holder, onChange func()) *Board {
+func NewBoard(leases Leases, fleet Fleet, crowd *kube.Crowd, holder Holder, onChange func()) *Board {
 	return &Board{
-		leases: leases, fleet: fleet, holder: holder, onChange: onChange, wake: make(chan struct{}, 1), events: make(chan sighting),
+		leases: leases, fleet: fleet, crowd: crowd, holder: holder, onChange: onChange, wake: make(chan struct{}, 1), events: make(chan sighting),
 		stale: true, watches: map[string]context.CancelFunc{}, counts: map[caps.Group]census{}, tries: map[string]time.Time{},
 	}
 }

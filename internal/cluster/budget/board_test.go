@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
+	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/internal/model/caps"
 	"github.com/muster/muster/internal/model/orders"
 	"github.com/muster/muster/internal/model/turns"
@@ -36,7 +37,7 @@ type member struct {
 func join(t *testing.T, s *store, name string) *member {
 	m := &member{client: &client{store: s, nodes: 200, requests: map[string]int{}}}
 	changed := make(chan struct{}, 1)
-	m.Board = NewBoard(m.client, m.client, Holder{Node: name}, func() { sleep.Wake(changed) })
+	m.Board = NewBoard(m.client, m.client, kube.NewCrowd(m.client.CountNodes), Holder{Node: name}, func() { sleep.Wake(changed) })
 	var ctx context.Context
 	ctx, m.kill = context.WithCancel(klog.NewContext(t.Context(), klog.Logger{}))
 	go m.Run(ctx)
@@ -106,12 +107,12 @@ func TestALargeFleetHearsOfItsCanaryOverAMinuteAndDoesNotTakeItForDead(t *testin
 	synctest.Test(t, func(t *testing.T) {
 		s := newStore()
 		first := join(t, s, "canary")
-		first.client.set(func() { first.client.group = 5000 })
 		canary := turns.Claim{Name: turns.CanaryName("e"), Role: turns.Canary, Edit: "e", Lasts: 20 * time.Second, Raced: true}
 		first.ask(turn, canary)
 		var waiters []*member
 		for i := range 60 {
 			waiters = append(waiters, join(t, s, fmt.Sprint(i)))
+			waiters[i].client.among(t, waiters[i].crowd, 5000)
 			waiters[i].Want(turns.Want{Node: "uid", Watch: []string{canary.Name}})
 		}
 		after(15 * time.Second)
@@ -239,21 +240,21 @@ func TestOrdersArriveByWatchAndARefusalIsToldAndBacksOff(t *testing.T) {
 	})
 }
 
-// largeRollout returns a holder of the slot that has counted 5,000 Nodes, and some that watch its slot.
+// largeRollout returns a holder of the slot, and some of 5,000 Nodes that watch it.
 func largeRollout(t *testing.T) (holder *member, others []*member) {
 	s := newStore()
 	holder = join(t, s, "holder")
-	holder.client.set(func() { holder.client.group = 5000 })
 	holder.ask(turn)
 	for i := range 60 {
 		others = append(others, join(t, s, fmt.Sprint(i)))
+		others[i].client.among(t, others[i].crowd, 5000)
 		others[i].Want(turns.Want{Node: "uid", Watch: []string{turn.Name}})
 	}
 	after(time.Second)
 	return holder, others
 }
 
-func TestALargeFleetHearsOverAMinuteThatASlotNoLongerHaltsIt(t *testing.T) {
+func TestALargeFleetHearsOverAMinuteThatASlotIsFree(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		holder, others := largeRollout(t)
 		behind := func() int {
@@ -268,7 +269,7 @@ func TestALargeFleetHearsOverAMinuteThatASlotNoLongerHaltsIt(t *testing.T) {
 	})
 }
 
-func TestALargeFleetWhoseWatchesAreRefusedListsLessAndLessOften(t *testing.T) {
+func TestALargeFleetWhoseWatchesAreRefusedListsOnlyNowAndThen(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		_, others := largeRollout(t)
 		for _, m := range others {
@@ -280,9 +281,33 @@ func TestALargeFleetWhoseWatchesAreRefusedListsLessAndLessOften(t *testing.T) {
 		for _, m := range others {
 			lists += m.client.sent()["list"]
 		}
-		if each := lists / len(others); each < 4 || each > 10 {
+		if each := lists / len(others); each < 4 || each > 25 {
 			t.Errorf("each listed %d times in ten minutes", each)
 		}
+	})
+}
+
+func TestNodesThatWaitGiveWayToABusyServerAndOneThatHaltsDoesNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore()
+		var all []*member
+		for i := range 60 {
+			m := join(t, s, fmt.Sprint(i))
+			m.client.among(t, m.crowd, 5000)
+			m.crowd.Answered(kube.RequestTimeout)
+			m.Want(turns.Want{Node: "uid", Watch: []string{turns.OrdersName}})
+			all = append(all, m)
+		}
+		listed := func() int {
+			return len(slices.DeleteFunc(slices.Clone(all), func(m *member) bool { return m.View().At.IsZero() }))
+		}
+		all[0].ask(turns.Claim{Name: turns.StopName("e", "0"), Role: turns.Stop, Edit: "e", Causes: []turns.Cause{turns.NotReady}})
+		equal(t, "holders", s.holders(), []string{"0"})
+		if count := listed(); count > len(all)/3 {
+			t.Errorf("%d had listed within 10 s", count)
+		}
+		after(2 * time.Minute)
+		equal(t, "those that have listed", listed(), len(all))
 	})
 }
 
@@ -291,11 +316,13 @@ func TestAHolderGetsItsSlotFreedThroughABusyServer(t *testing.T) {
 		s := newStore()
 		m := join(t, s, "a")
 		m.ask(turn)
+		m.client.among(t, m.crowd, 5000)
 		m.client.set(func() { m.client.refuses = "list delete" })
 		m.Want(turns.Want{Node: "a", Watch: []string{turns.OrdersName}, Fresh: true})
 		after(5 * time.Minute)
 		equal(t, "holders", s.holders(), []string{"a"})
 		m.client.set(func() { m.client.refuses = "list" })
+		m.crowd.Answered(kube.RequestTimeout)
 		after(turns.Grace / 4)
 		equal(t, "holders", s.holders(), nil)
 	})

@@ -18,7 +18,6 @@ const censusAnnotation = "muster.internal/census"
 type Fleet interface {
 	// CountGroup costs the server a look at every agent's report.
 	CountGroup(ctx context.Context, group caps.Group) (int, error)
-	CountNodes(ctx context.Context) (int, error)
 }
 
 // A census is how many Nodes a group had at one time. The zero value is none.
@@ -51,11 +50,4 @@ func (c census) shareOn(lease *coordinationv1.Lease) {
 		text, _ := json.Marshal(c) // strings, numbers and the times of this era always marshal
 		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, censusAnnotation, string(text))
 	}
-}
-
-// spreadOver returns how long a fleet may take over something that each of its
-// Nodes does. The server queues only a few hundred requests for one ServiceAccount.
-func spreadOver(nodes int) time.Duration {
-	const perNode = 12 * time.Millisecond
-	return time.Duration(min(max(nodes, 0), int(longestSpread/perNode))) * perNode
 }

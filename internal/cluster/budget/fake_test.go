@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"testing"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -120,6 +121,12 @@ func (c *client) set(change func()) {
 	change()
 }
 
+// among has crowd find that the cluster has so many Nodes.
+func (c *client) among(t *testing.T, crowd *kube.Crowd, nodes int) {
+	c.set(func() { c.nodes = nodes })
+	crowd.Recount(t.Context())
+}
+
 func (c *client) CountNodes(ctx context.Context) (int, error) {
 	return c.nodes, c.begin(ctx, "count nodes")
 }
@@ -147,7 +154,11 @@ func (c *client) List(ctx context.Context, opts metav1.ListOptions) (*coordinati
 }
 
 func (c *client) Watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
-	if err := c.begin(ctx, "watch"); err != nil {
+	verb := "watch"
+	if opts.FieldSelector == "" {
+		verb = "watch all"
+	}
+	if err := c.begin(ctx, verb); err != nil {
 		return nil, err
 	}
 	events := make(chan watch.Event)

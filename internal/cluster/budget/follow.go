@@ -20,8 +20,6 @@ type sighting struct {
 	name  string
 	kind  watch.EventType
 	lease *coordinationv1.Lease
-	// refused is set if the watch never began.
-	refused bool
 }
 
 func newer(version, than string) bool {
@@ -75,7 +73,7 @@ func (b *Board) follow(ctx context.Context, name string, opts metav1.ListOptions
 		}
 	}
 	w, err := b.leases.Watch(ctx, opts)
-	defer tell(sighting{ctx: ctx, name: name, refused: err != nil})
+	defer tell(sighting{ctx: ctx, name: name})
 	if err != nil {
 		return
 	}
@@ -95,29 +93,19 @@ func (b *Board) follow(ctx context.Context, name string, opts metav1.ListOptions
 	}
 }
 
-// hear takes a sighting, or sets it aside for a while if it is a change that the
-// whole fleet hears of together. All that it leads to is then spread out. Hearing
+// hear takes a sighting, or sets it aside for a while if it is a change that
+// many Nodes hear of together. All that it leads to is then spread out. Hearing
 // late is safe, because a turn starts only on a list.
 func (b *Board) hear(s sighting) {
 	isChange := s.lease != nil && s.kind != watch.Added && !b.ours(s.lease) && !b.knowsBetter(s.lease)
-	// Few wait for one slot, but all watch one that halts them.
-	awaited := isChange && s.lease.Labels[budgetLabel] != "" && wants(b.latestWant(), s.name)
-	if !b.hasNews(s.name) && (!isChange || awaited) {
+	if !b.hasNews(s.name) && !isChange {
 		b.take(s)
 		return
 	}
 	if len(b.news) == 0 {
-		b.newsDue = time.After(rand.N(spreadOver(max(b.crowd(), censusOf(s.lease).Nodes)) + 1))
+		b.newsDue = time.After(rand.N(b.crowd.Spread() + 1))
 	}
 	b.news = append(b.news, s)
-}
-
-// crowd returns how many Nodes take part in the rollout, as far as its Leases say.
-func (b *Board) crowd() (nodes int) {
-	for _, lease := range b.known {
-		nodes = max(nodes, censusOf(lease).Nodes)
-	}
-	return nodes
 }
 
 // hasTurn reports whether we hold a claim that halts the fleet if it is overdue.
@@ -143,19 +131,16 @@ func (b *Board) take(s sighting) {
 		delete(b.watches, s.name)
 		over := spread / 2
 		if !b.hasTurn() { // a server that ends or refuses one watch does so to thousands
-			over = max(over, spreadOver(b.crowd())<<min(b.refusals, 2))
+			over = max(over, b.crowd.Spread())
 		}
-		if s.refused && !b.stale {
-			b.refusals++
-		}
-		b.stale, b.tries["list"] = true, time.Now().Add(headStart/2+rand.N(over))
+		b.stale, b.tries["list"] = true, time.Now().Add(b.delay(headStart/2+rand.N(over)))
 	case b.knowsBetter(s.lease):
 	case s.kind == watch.Deleted:
 		// A canary that leaves may have left a halt behind.
 		b.stale = b.stale || claimOf(s.lease).Role == turns.Canary
 		delete(b.known, s.name)
 	case b.ours(s.lease) && b.known[s.name] == nil:
-		b.stale = true // a create of ours has landed late
+		b.stale, b.tries["list"] = true, time.Now() // a create of ours has landed late
 	default:
 		b.known[s.name] = s.lease
 	}

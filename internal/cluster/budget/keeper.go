@@ -22,6 +22,7 @@ const lateReply = time.Minute
 type Keeper struct {
 	leases   Leases
 	fleet    Fleet
+	crowd    *kube.Crowd
 	holder   Holder
 	onChange func()
 	wake     chan struct{}
@@ -59,9 +60,9 @@ func (c *claim) current() bool {
 
 // NewKeeper returns a Keeper that calls onChange, which must not block, when its
 // Grants have changed.
-func NewKeeper(leases Leases, fleet Fleet, holder Holder, onChange func()) *Keeper {
+func NewKeeper(leases Leases, fleet Fleet, crowd *kube.Crowd, holder Holder, onChange func()) *Keeper {
 	return &Keeper{
-		leases: leases, fleet: fleet, holder: holder, onChange: onChange,
+		leases: leases, fleet: fleet, crowd: crowd, holder: holder, onChange: onChange,
 		wake: make(chan struct{}, 1), held: map[string]Slot{}, claims: map[caps.Need]*claim{},
 	}
 }
@@ -107,6 +108,9 @@ func (k *Keeper) Run(ctx context.Context) {
 		case <-k.wake:
 		case <-due:
 		}
+		if k.holdsNothing() && !k.crowd.GiveWay(ctx) {
+			return
+		}
 		due = nil
 		if delay := retries.After(ctx, k.Sync(ctx)); delay > 0 {
 			due = time.After(delay)
@@ -115,6 +119,9 @@ func (k *Keeper) Run(ctx context.Context) {
 		}
 	}
 }
+
+// holdsNothing reports whether no other Node can be waiting for this one, or be misled by its delay.
+func (k *Keeper) holdsNothing() bool { return len(k.held) == 0 && len(k.latestNeeds().Carried) == 0 }
 
 // Sync takes the slots that are needed and frees the rest. It asks again only
 // for a need whose answer may have changed. Use it in place of Run, not beside it.
@@ -159,7 +166,7 @@ func (k *Keeper) claim(ctx context.Context, need caps.Need, carried bool) error 
 		c.grant.Answer = caps.Granted
 	}
 	go func() {
-		p.watch(watching, k.leases, p.goodFor(c.tries))
+		p.watch(watching, k.leases, k.crowd, p.goodFor(c.tries))
 		stop()
 		sleep.Wake(k.wake)
 	}()

@@ -45,7 +45,7 @@ type agent struct {
 func start(t *testing.T, s *store, name string, need caps.Need) *agent {
 	need.Budget, need.Node = "disk", types.UID(name)
 	a := &agent{client: &client{store: s, nodes: 200, requests: map[string]int{}}, need: need}
-	a.Keeper = NewKeeper(a.client, a.client, Holder{Node: name}, func() {})
+	a.Keeper = NewKeeper(a.client, a.client, kube.NewCrowd(a.client.CountNodes), Holder{Node: name}, func() {})
 	var ctx context.Context
 	ctx, a.kill = context.WithCancel(klog.NewContext(t.Context(), klog.Logger{}))
 	go a.Run(ctx)
@@ -73,7 +73,7 @@ func TestAWaiterMakesNoRequestUntilASlotIsFreed(t *testing.T) {
 		waiter.want(true)
 		after(4 * time.Minute)
 		equal(t, "answers", []caps.Answer{holder.answer(), waiter.answer()}, []caps.Answer{caps.Granted, caps.Full})
-		equal(t, "the waiter's requests", waiter.client.sent(), map[string]int{"list": 1, "watch": 1})
+		equal(t, "the waiter's requests", waiter.client.sent(), map[string]int{"list": 1, "watch all": 1})
 
 		holder.want(false)
 		after(headStart + spread)
@@ -206,6 +206,52 @@ func TestAFleetThatFailsTogetherIsNotCountedByEachOfItsNodes(t *testing.T) {
 		}
 		equal(t, "slots", len(s.holders()), 10)
 		equal(t, "counts", counts, 1)
+	})
+}
+
+func TestInAHugeClusterAWaiterWatchesOneSlotAndLooksForTheOthersNowAndThen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore()
+		var holders []*agent
+		for i := range 3 {
+			holders = append(holders, start(t, s, fmt.Sprint("holder", i), caps.Need{Count: 3}))
+			holders[i].want(true)
+		}
+		for i, holder := range holders {
+			waiter := start(t, s, fmt.Sprint("waiter", i), caps.Need{Count: 3})
+			waiter.client.among(t, waiter.crowd, 5000)
+			waiter.want(true)
+			equal(t, "its watches that see every report", waiter.client.sent()["watch all"], 0)
+			holder.want(false)
+			after(10 * time.Minute)
+			equal(t, "answer", waiter.answer(), caps.Granted)
+		}
+	})
+}
+
+func TestOnlyANodeWithNoSlotGivesWayToABusyServer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore()
+		var agents []*agent
+		for i := range 60 {
+			agents = append(agents, start(t, s, fmt.Sprint(i), caps.Need{Count: 60}))
+			agents[i].client.among(t, agents[i].crowd, 5000)
+		}
+		wantAfterASlowAnswer := func(wanted bool) {
+			for _, a := range agents {
+				a.crowd.Answered(kube.RequestTimeout)
+				a.want(wanted)
+			}
+		}
+		wantAfterASlowAnswer(true)
+		after(10 * time.Second)
+		if taken := len(s.holders()); taken > len(agents)/3 {
+			t.Errorf("%d slots were taken within 10 s", taken)
+		}
+		after(2 * time.Minute)
+		equal(t, "slots", len(s.holders()), len(agents))
+		wantAfterASlowAnswer(false)
+		equal(t, "holders", s.holders(), nil)
 	})
 }
 

@@ -3,7 +3,9 @@ package budget
 import (
 	"cmp"
 	"context"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"time"
 
@@ -13,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/internal/model/caps"
 	"github.com/muster/muster/internal/sleep"
 )
@@ -27,6 +30,8 @@ const (
 	// A holder's count of a fleet this large is good for so long.
 	largeFleet   = 100
 	countGoodFor = time.Minute
+
+	hugeCluster = 1000
 )
 
 // A pool is one need's slots as of a resourceVersion.
@@ -92,19 +97,29 @@ func byName(name string) metav1.ListOptions {
 	return metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()}
 }
 
+// watched picks the slots to watch. The server shows every report to each watch
+// that is not by name, so in a huge cluster a waiter takes one slot for all.
+func (p pool) watched(crowd *kube.Crowd) metav1.ListOptions {
+	switch {
+	case p.mine != "":
+		return byName(p.mine)
+	case crowd.Nodes() > hugeCluster && len(p.taken) > 0:
+		names := slices.Collect(maps.Keys(p.taken))
+		return byName(names[rand.N(len(names))])
+	}
+	return metav1.ListOptions{LabelSelector: slotSelector(p.need)}
+}
+
 // watch returns when the pool is worth another look: our slot has been touched,
 // there is room for us, or the watch has ended.
-func (p pool) watch(ctx context.Context, leases Leases, goodFor time.Duration) {
+func (p pool) watch(ctx context.Context, leases Leases, crowd *kube.Crowd, goodFor time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, wait.Jitter(goodFor, 1))
 	defer cancel()
-	opts := metav1.ListOptions{LabelSelector: slotSelector(p.need)}
-	if p.mine != "" {
-		opts = byName(p.mine)
-	}
+	opts := p.watched(crowd)
 	opts.ResourceVersion = p.version
 	w, err := leases.Watch(ctx, opts)
 	if err != nil {
-		sleep.For(ctx, p.reconnectDelay())
+		sleep.For(ctx, p.reconnectDelay(crowd))
 		return
 	}
 	defer w.Stop()
@@ -114,7 +129,7 @@ func (p pool) watch(ctx context.Context, leases Leases, goodFor time.Duration) {
 		if p.mine != "" || p.room() <= 0 {
 			turn = nil
 		} else if turn == nil {
-			turn = time.After(p.waitersDelay())
+			turn = time.After(waitersDelay(crowd))
 		}
 		select {
 		case <-ctx.Done():
@@ -125,7 +140,7 @@ func (p pool) watch(ctx context.Context, leases Leases, goodFor time.Duration) {
 			lease, ok := event.Object.(*coordinationv1.Lease)
 			switch {
 			case !ok:
-				sleep.For(ctx, p.reconnectDelay())
+				sleep.For(ctx, p.reconnectDelay(crowd))
 				return
 			case p.mine != "", slotOf(lease).owner == p.need.Node: // a create of ours may land late
 				return
@@ -140,13 +155,13 @@ func (p pool) watch(ctx context.Context, leases Leases, goodFor time.Duration) {
 
 // reconnectDelay spreads out waiters whose watches all ended at once, and keeps
 // the holders' head start.
-func (p pool) reconnectDelay() time.Duration {
+func (p pool) reconnectDelay(crowd *kube.Crowd) time.Duration {
 	if p.mine != "" {
 		return wait.Jitter(headStart/2, 1)
 	}
-	return p.waitersDelay()
+	return waitersDelay(crowd)
 }
 
-func (p pool) waitersDelay() time.Duration {
-	return headStart + rand.N(max(spread, spreadOver(cmp.Or(p.count.Nodes, p.cluster))))
+func waitersDelay(crowd *kube.Crowd) time.Duration {
+	return headStart + rand.N(max(spread, crowd.Spread()))
 }

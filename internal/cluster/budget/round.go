@@ -16,12 +16,8 @@ import (
 	"github.com/muster/muster/internal/model/turns"
 )
 
-const (
-	// rolloutCountGoodFor is how long a count that another Node shares may be used.
-	rolloutCountGoodFor = 15 * time.Minute
-	// longestSpread bounds how far a Node that keeps losing races spreads its tries.
-	longestSpread = time.Minute
-)
+// rolloutCountGoodFor is how long a count that another Node shares may be used.
+const rolloutCountGoodFor = 15 * time.Minute
 
 // A round is one go at what is wanted.
 type round struct {
@@ -35,7 +31,7 @@ type round struct {
 func (r *round) run() error {
 	r.stopWatches()
 	if len(r.want.Watch) == 0 {
-		r.kept, r.losses, r.refusals = false, 0, 0
+		r.kept, r.losses = false, 0
 		maps.DeleteFunc(r.known, func(_ string, lease *coordinationv1.Lease) bool { return !r.ours(lease) })
 	}
 	if !r.stale && !r.mustList() {
@@ -45,7 +41,11 @@ func (r *round) run() error {
 	if err := r.free(); err != nil {
 		return err
 	}
-	if !r.mustList() && !r.due("list") { // a whole fleet may have the same reason to
+	spread := r.spread() // a whole fleet may have the same reason to list
+	if r.mustList() {
+		spread = 0
+	}
+	if urgent := r.mustList() && r.awaited(); !urgent && !r.due("list", spread) {
 		return nil
 	}
 	if err := r.list(); err != nil {
@@ -74,19 +74,36 @@ func (r *round) act() error {
 	}
 	for _, c := range r.want.Hold {
 		if err := r.hold(c); err != nil {
-			r.stale = true // a write may have landed although its reply did not
+			r.stale, r.putOff["list"] = true, time.Now() // a write may have landed although its reply did not
 			return err
 		}
 	}
 	return r.free()
 }
 
-// due puts a step off for a random while, and reports whether that is over.
-func (r *round) due(step string) bool {
+// spread is wider for a Node that keeps losing races.
+func (r *round) spread() time.Duration {
+	return min(r.want.Spread<<min(r.losses, 10), kube.LongestSpread)
+}
+
+// delay returns least, or longer if the server is busy and no other Node can be waiting for this one.
+func (b *Board) delay(least time.Duration) time.Duration {
+	if b.awaited() {
+		return least
+	}
+	return max(least, b.crowd.Delay())
+}
+
+// awaited reports whether other Nodes go by what this one holds or has to say.
+func (b *Board) awaited() bool {
+	return b.hasTurn() || slices.ContainsFunc(b.latestWant().Hold, func(c turns.Claim) bool { return !c.Raced })
+}
+
+// due puts a step off for a random part of spread, and reports whether that is over.
+func (r *round) due(step string, spread time.Duration) bool {
 	at, drawn := r.tries[step]
 	if !drawn {
-		spread := min(r.want.Spread<<min(r.losses, 10), longestSpread)
-		at = time.Now().Add(rand.N(spread + 1))
+		at = time.Now().Add(r.delay(rand.N(spread + 1)))
 	}
 	if !r.running || !time.Now().Before(at) {
 		return true
@@ -120,7 +137,7 @@ func (r *round) count() error {
 		}
 		// A canary is alone in counting. Others let someone else do it first.
 		if alone := len(r.want.Hold) > 0; !alone {
-			if !r.due("count") {
+			if !r.due("count", r.spread()) {
 				return nil
 			}
 			if err := r.list(); err != nil {
@@ -158,7 +175,7 @@ func (b *Board) ours(lease *coordinationv1.Lease) bool { return slotOf(lease).Ho
 func (r *round) hold(c turns.Claim) error {
 	have := r.known[c.Name]
 	switch {
-	case have == nil && c.Raced && (!r.due(c.Name) || r.unseen()), have != nil && !r.ours(have):
+	case have == nil && c.Raced && (!r.due(c.Name, r.spread()) || r.unseen()), have != nil && !r.ours(have):
 		return nil
 	case have != nil && have.Annotations[rolloutLabel] == encodeClaim(c) && c.Since.Sub(claimOf(have).Since) < turns.Grace/2:
 		return nil

@@ -161,6 +161,3 @@ func (f Fleet) CountGroup(ctx context.Context, group caps.Group) (int, error) {
 	}
 	return f.Client.Leases(f.Namespace).Count(ctx, selector.String())
 }
-
-// CountNodes returns how many Nodes the cluster has.
-func (f Fleet) CountNodes(ctx context.Context) (int, error) { return f.Client.Nodes().Count(ctx, "") }

@@ -49,6 +49,7 @@ type Subject struct {
 // A Writer keeps one agent's report current.
 type Writer struct {
 	leases  Leases
+	crowd   *kube.Crowd
 	offered chan Subject
 
 	// The rest belongs to Run.
@@ -57,7 +58,9 @@ type Writer struct {
 }
 
 // NewWriter returns a Writer that has nothing to write yet.
-func NewWriter(leases Leases) *Writer { return &Writer{leases: leases, offered: make(chan Subject, 1)} }
+func NewWriter(leases Leases, crowd *kube.Crowd) *Writer {
+	return &Writer{leases: leases, crowd: crowd, offered: make(chan Subject, 1)}
+}
 
 // Offer says how things stand now. It does not wait. Call it from one goroutine.
 func (w *Writer) Offer(s Subject) {
@@ -87,11 +90,15 @@ func (w *Writer) Run(ctx context.Context) {
 			if !sleep.For(ctx, gather) {
 				return
 			}
-			select {
-			case latest = <-w.offered:
-			default:
-			}
 		case <-renew:
+		}
+		if !w.crowd.GiveWay(ctx) {
+			return
+		}
+		w.crowd.Recount(ctx) // here, so that an idle agent is not woken for it
+		select {
+		case latest = <-w.offered:
+		default:
 		}
 		delay := retries.After(ctx, w.write(ctx, latest))
 		// The jitter spreads out a fleet that has reported one event together.

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/klog/v2"
 
+	"github.com/muster/muster/internal/cluster/kube"
 	"github.com/muster/muster/internal/cluster/report"
 	"github.com/muster/muster/internal/decide/health"
 	"github.com/muster/muster/internal/model/check"
@@ -49,7 +50,7 @@ func (o *oneLease) Update(ctx context.Context, lease *coordinationv1.Lease, _ me
 
 // offerFor offers a check's status every second, and returns the writes that followed.
 func offerFor(t *testing.T, leases *oneLease, d time.Duration, status func(second int) health.Status) int {
-	w := report.NewWriter(leases)
+	w := report.NewWriter(leases, kube.NewCrowd(func(context.Context) (int, error) { return 1, nil }))
 	go w.Run(klog.NewContext(t.Context(), klog.Logger{}))
 	subject := report.Subject{Node: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n1", UID: "uid"}}, Config: &config.Config{}, Facts: facts.Set{}}
 	for second := range int(d.Seconds()) {

@@ -17,6 +17,7 @@ import (
 	"github.com/muster/muster/internal/decide/rules"
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/config"
+	"github.com/muster/muster/internal/model/sorting"
 	"github.com/muster/muster/pkg/plan"
 	"github.com/muster/muster/pkg/reconcile"
 	"github.com/muster/muster/pkg/register"
@@ -244,12 +245,12 @@ func statementsOf(d *rules.Decision) map[statement]bool {
 
 func (a *announcer) statements(now map[statement]bool) {
 	byMessage := func(x, y statement) int { return strings.Compare(x.message, y.message) }
-	for _, s := range slices.SortedFunc(maps.Keys(a.standing), byMessage) {
+	for _, s := range sorting.Sorted(maps.Keys(a.standing), byMessage) {
 		if !now[s] && s.ending != "" {
 			a.log.Info(s.ending)
 		}
 	}
-	for _, s := range slices.SortedFunc(maps.Keys(now), byMessage) {
+	for _, s := range sorting.Sorted(maps.Keys(now), byMessage) {
 		if a.standing[s] {
 			continue
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/internal/admin/fleet"
 	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/model/config"
+	"github.com/muster/muster/internal/model/sorting"
 )
 
 type nodesFlags struct {
@@ -76,7 +77,7 @@ func (f *nodesFlags) run(cmd *cobra.Command, names []string) error {
 func (f *nodesFlags) print(cmd *cobra.Command, all []fleet.Summary) error {
 	const screenful = 20
 	troubled := slices.DeleteFunc(slices.Clone(all), func(s fleet.Summary) bool { return len(s.Problems) == 0 })
-	slices.SortFunc(troubled, fleet.Summary.Compare)
+	sorting.Sort(troubled, fleet.Summary.Compare)
 	shown := all
 	if f.problems {
 		shown = troubled
@@ -135,7 +136,7 @@ func problemRows(summaries []fleet.Summary) [][]cell {
 			lines = append(lines, line{s.Name, p})
 		}
 	}
-	slices.SortFunc(lines, func(a, b line) int { return cmp.Or(a.Compare(b.Problem), strings.Compare(a.node, b.node)) })
+	sorting.Sort(lines, func(a, b line) int { return cmp.Or(a.Compare(b.Problem), strings.Compare(a.node, b.node)) })
 	var rows [][]cell
 	for _, l := range lines {
 		rows = append(rows, []cell{{text: l.node}, {strings.TrimSpace(l.Kind + " " + l.Check), red}, {text: l.Detail}})
@@ -144,7 +145,7 @@ func problemRows(summaries []fleet.Summary) [][]cell {
 }
 
 func nodeRows(summaries []fleet.Summary, wide bool) [][]cell {
-	slices.SortFunc(summaries, fleet.Summary.Compare)
+	sorting.Sort(summaries, fleet.Summary.Compare)
 	rows := [][]cell{cells("NAME", "HOSTNAME", "READY", "BY", "OS", "TAINTS", "FAILING", "GATES", "SLOTS", "AGENT")}
 	if wide {
 		rows[0] = append(rows[0], cells("VERSION", "CONFIG", "INVENTORY", "REPORTED", "ATTRIBUTES")...)

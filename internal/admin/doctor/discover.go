@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/internal/cluster/budget"
 	"github.com/muster/muster/internal/cluster/credential"
 	"github.com/muster/muster/internal/cluster/kube"
+	"github.com/muster/muster/internal/model/sorting"
 )
 
 // installs is what could be found of muster, under whatever names.
@@ -81,6 +82,6 @@ func accountsOf(grants []install.Grant, sets []daemonSet, namespace string) (acc
 	for _, set := range sets {
 		accounts = append(accounts, account{set.Namespace, cmp.Or(set.Spec.Template.Spec.ServiceAccountName, "default")})
 	}
-	slices.SortFunc(accounts, func(a, b account) int { return strings.Compare(a.String(), b.String()) })
+	sorting.Sort(accounts, func(a, b account) int { return strings.Compare(a.String(), b.String()) })
 	return slices.Compact(accounts)
 }

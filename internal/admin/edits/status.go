@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/internal/decide/rules"
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/orders"
+	"github.com/muster/muster/internal/model/sorting"
 	"github.com/muster/muster/internal/model/turns"
 )
 
@@ -129,10 +130,10 @@ func Summarize(snapshot fleet.Snapshot, install string, view turns.View) (*Statu
 	status := &Status{Pause: view.Orders.Pause, Edits: slices.AppendSeq([]*Edit{}, maps.Values(edits))}
 	for _, e := range status.Edits {
 		e.Changes = e.changes.Sorted()
-		slices.SortFunc(e.Reasons, func(a, b *Reason) int { return slices.Index(worstFirst, a.For) - slices.Index(worstFirst, b.For) })
-		slices.SortFunc(e.Trials, func(a, b *Trial) int { return cmp.Or(len(b.Failing)-len(a.Failing), strings.Compare(a.Check, b.Check)) })
+		sorting.Sort(e.Reasons, func(a, b *Reason) int { return slices.Index(worstFirst, a.For) - slices.Index(worstFirst, b.For) })
+		sorting.Sort(e.Trials, func(a, b *Trial) int { return cmp.Or(len(b.Failing)-len(a.Failing), strings.Compare(a.Check, b.Check)) })
 	}
-	slices.SortFunc(status.Edits, func(a, b *Edit) int {
+	sorting.Sort(status.Edits, func(a, b *Edit) int {
 		return cmp.Or(len(b.Halts)-len(a.Halts), len(b.Waiting)-len(a.Waiting), len(b.Soaking)-len(a.Soaking), b.Landed-a.Landed, strings.Compare(a.ID, b.ID))
 	})
 	return status, err

@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster/muster/internal/cluster/report"
 	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/model/sorting"
 )
 
 // A census has the reported facts of a fleet, by value. It lists Nodes by their
@@ -135,7 +136,7 @@ func (c *census) counts(column map[string][]int32) []Count {
 		slices.Sort(nodes)
 		counts = append(counts, Count{value, len(nodes), slices.Clone(nodes[:min(len(nodes), 3)]), nodes})
 	}
-	slices.SortFunc(counts, func(a, b Count) int { return cmp.Or(b.Count-a.Count, strings.Compare(a.Value, b.Value)) })
+	sorting.Sort(counts, func(a, b Count) int { return cmp.Or(b.Count-a.Count, strings.Compare(a.Value, b.Value)) })
 	return counts
 }
 

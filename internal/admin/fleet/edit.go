@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster/muster/internal/model/sorting"
 	"github.com/muster/muster/pkg/plan"
 	"github.com/muster/muster/pkg/taint"
 )
@@ -88,7 +89,7 @@ func (e Edit) on(node *corev1.Node, overwrite bool) ([]plan.Change, error) {
 			changes = append(changes, plan.Change{Op: plan.Remove, Key: key, From: from})
 		}
 	}
-	slices.SortFunc(changes, func(a, b plan.Change) int { return a.Compare(b.Key) })
+	sorting.Sort(changes, func(a, b plan.Change) int { return a.Compare(b.Key) })
 	return changes, nil
 }
 

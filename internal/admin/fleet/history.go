@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/decide/health"
+	"github.com/muster/muster/internal/model/sorting"
 )
 
 // A Fault is one line of a fleet's history.
@@ -81,7 +82,7 @@ func (h *History) Add(node *corev1.Node) {
 // Faults returns them newest first.
 func (h *History) Faults() []Fault {
 	faults := append([]Fault{}, h.faults...)
-	slices.SortStableFunc(faults, func(a, b Fault) int {
+	sorting.Sort(faults, func(a, b Fault) int {
 		return cmp.Or(b.Began.Compare(a.Began), strings.Compare(a.Node, b.Node), strings.Compare(a.Check, b.Check))
 	})
 	return faults
@@ -122,7 +123,7 @@ func (h *History) Tolls() []Toll {
 	for i := range sorted {
 		sorted[i].Hours = math.Round(sorted[i].Hours*100) / 100
 	}
-	slices.SortFunc(sorted, func(a, b Toll) int {
+	sorting.Sort(sorted, func(a, b Toll) int {
 		return cmp.Or(b.Faults-a.Faults, cmp.Compare(b.Hours, a.Hours), strings.Compare(a.Group, b.Group))
 	})
 	return sorted

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/model/sorting"
 )
 
 // smallestGroup is the fewest machines of which most can agree.
@@ -77,7 +78,7 @@ func (s Snapshot) Outliers(by string) (Comparison, error) {
 		return result, fmt.Errorf("nothing can be compared: no %d Nodes with reports are in one group; choose the groups with --by", smallestGroup)
 	}
 
-	for _, fact := range slices.SortedFunc(maps.Keys(c.holders), byImportance) {
+	for _, fact := range sorting.Sorted(maps.Keys(c.holders), byImportance) {
 		column := c.column(fact)
 		if matchesAny(ofADevice, fact) {
 			delete(column, "")

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster/muster/internal/model/check"
+	"github.com/muster/muster/internal/model/sorting"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -94,7 +95,7 @@ func (s Summary) problems(host Host) []Problem {
 	if s.Pause != nil {
 		add("paused", "", s.Pause.String())
 	}
-	slices.SortStableFunc(problems, Problem.Compare)
+	sorting.Sort(problems, Problem.Compare)
 	return problems
 }
 
@@ -145,6 +146,6 @@ func Sum(summaries []Summary) []Total {
 		totals[s.Group] = t
 	}
 	sorted := slices.AppendSeq([]Total{}, maps.Values(totals))
-	slices.SortFunc(sorted, func(a, b Total) int { return cmp.Or(b.Problems-a.Problems, strings.Compare(a.Group, b.Group)) })
+	sorting.Sort(sorted, func(a, b Total) int { return cmp.Or(b.Problems-a.Problems, strings.Compare(a.Group, b.Group)) })
 	return sorted
 }

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/cluster/kube"
+	"github.com/muster/muster/internal/model/sorting"
 )
 
 // A Selection picks Nodes by name or by label. The zero one picks all.
@@ -37,7 +38,7 @@ func Select(ctx context.Context, client *kube.Client, s Selection) ([]*corev1.No
 	nodes, errs := make([]*corev1.Node, len(s.Names)), make([]error, len(s.Names))
 	Each(len(s.Names), func(i int) { nodes[i], errs[i] = resolve(ctx, client, strings.TrimPrefix(s.Names[i], "node/")) })
 	nodes = slices.DeleteFunc(nodes, func(n *corev1.Node) bool { return n == nil })
-	slices.SortFunc(nodes, func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
+	sorting.Sort(nodes, func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
 	return slices.CompactFunc(nodes, func(a, b *corev1.Node) bool { return a.Name == b.Name }), errors.Join(errs...)
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/internal/decide/health"
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/orders"
+	"github.com/muster/muster/internal/model/sorting"
 	"github.com/muster/muster/pkg/plan"
 	"github.com/muster/muster/pkg/register"
 )
@@ -100,7 +101,7 @@ func (s Snapshot) Summarize(o Overview) ([]Summary, error) {
 			return nil, fmt.Errorf("--failing: %w", err)
 		}
 	}
-	slices.SortFunc(summaries, func(a, b Summary) int { return strings.Compare(a.Name, b.Name) })
+	sorting.Sort(summaries, func(a, b Summary) int { return strings.Compare(a.Name, b.Name) })
 	return summaries, nil
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/internal/decide/health"
 	"github.com/muster/muster/internal/model/check"
 	"github.com/muster/muster/internal/model/orders"
+	"github.com/muster/muster/internal/model/sorting"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -80,7 +81,7 @@ func (h Host) explain(key string, now time.Time, unread error) Explanation {
 	result.Warnings, result.Names = append(x.warnings(now, unread), given.Malformed...), h.names()
 
 	findings := slices.Concat(x.taints(), x.otherChecks(key), x.unwritten(given.Pause != nil), x.named(key))
-	slices.SortStableFunc(findings, func(a, b Finding) int { return x.rank(a) - x.rank(b) })
+	sorting.Sort(findings, func(a, b Finding) int { return x.rank(a) - x.rank(b) })
 	for _, f := range findings {
 		bare, _, _ := strings.Cut(f.Name, ":")
 		if key == "" || key == f.Name || key == bare || key == f.Check {

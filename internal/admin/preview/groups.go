@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster/muster/internal/decide/health"
+	"github.com/muster/muster/internal/model/sorting"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -54,7 +55,7 @@ func (all Groups) Sorted() []Group {
 		slices.Sort(g.Nodes)
 		groups = append(groups, *g)
 	}
-	slices.SortFunc(groups, func(a, b Group) int {
+	sorting.Sort(groups, func(a, b Group) int {
 		return cmp.Or(rank(a.Change)-rank(b.Change), len(b.Nodes)-len(a.Nodes), a.Compare(b.Key), cmp.Compare(a.Op, b.Op), cmp.Compare(a.To, b.To))
 	})
 	return groups

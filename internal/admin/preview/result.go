@@ -10,6 +10,7 @@ import (
 	"github.com/muster/muster/internal/decide/rollout"
 	"github.com/muster/muster/internal/model/caps"
 	"github.com/muster/muster/internal/model/config"
+	"github.com/muster/muster/internal/model/sorting"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -124,7 +125,7 @@ func (t *tally) result() *Result {
 		byBudget[b] = Cap{Budget: b, Allows: byBudget[b].Allows + allows, Of: byBudget[b].Of + nodes}
 	}
 	r.Caps = slices.AppendSeq([]Cap{}, maps.Values(byBudget))
-	slices.SortFunc(r.Caps, func(a, b Cap) int {
+	sorting.Sort(r.Caps, func(a, b Cap) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), a.Allows-b.Allows, cmp.Compare(a.Cap(), b.Cap()))
 	})
 	return &r

@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster/muster/internal/decide/health"
 	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/model/sorting"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -98,7 +99,7 @@ func packFacts(set facts.Set, demand facts.Demand, room int) string {
 		sizes[name] = len(p.encode(group))
 	}
 	smallestFirst := slices.Sorted(maps.Keys(groups))
-	slices.SortStableFunc(smallestFirst, func(a, b string) int { return sizes[a] - sizes[b] })
+	sorting.Sort(smallestFirst, func(a, b string) int { return sizes[a] - sizes[b] })
 	needed := demand.Sources()
 	for _, name := range smallestFirst {
 		if needed[name] && name != facts.Feature {
@@ -177,7 +178,7 @@ func packAccount(r Report) string {
 		case len(r.Keys)+len(r.Rollout.Waiting) > 8:
 			r.Keys, r.Rollout.Waiting = firstHalf(r.Keys), firstHalf(r.Rollout.Waiting)
 		case len(r.Checks) > 1:
-			slices.SortStableFunc(r.Checks, func(a, b health.Status) int { return urgency(b) - urgency(a) })
+			sorting.Sort(r.Checks, func(a, b health.Status) int { return urgency(b) - urgency(a) })
 			r.Checks = r.Checks[:len(r.Checks)*3/4]
 		default:
 			r = Report{Version: clip(r.Version), ConfigHash: r.ConfigHash}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster/muster/internal/model/caps"
 	"github.com/muster/muster/internal/model/config"
+	"github.com/muster/muster/internal/model/sorting"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -44,7 +45,7 @@ type Capped struct {
 
 // Capped returns the taints that [Slots.Limit] has asked a slot for.
 func (s *Slots) Capped() []Capped {
-	slices.SortFunc(s.capped, func(a, b Capped) int {
+	sorting.Sort(s.capped, func(a, b Capped) int {
 		return cmp.Or(strings.Compare(a.Taint, b.Taint), strings.Compare(a.Budget.Name, b.Budget.Name))
 	})
 	return slices.Compact(s.capped)
@@ -142,7 +143,7 @@ func (s *Slots) Needs(desired plan.Desired) caps.Needs {
 		}
 	}
 	bySlots := func(a, b caps.Need) int { return strings.Compare(a.Prefix(), b.Prefix()) }
-	slices.SortFunc(needs.List, bySlots)
-	slices.SortFunc(needs.Carried, bySlots)
+	sorting.Sort(needs.List, bySlots)
+	sorting.Sort(needs.Carried, bySlots)
 	return needs
 }

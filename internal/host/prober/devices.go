@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/model/probe"
+	"github.com/muster/muster/internal/model/sorting"
 )
 
 type devicesProber probe.Devices
@@ -91,7 +92,7 @@ var pairings = []func(best, now part) bool{
 
 func (c *comparison) compare() {
 	// The best go first, or a lesser part could take the only one that is good enough for them.
-	slices.SortStableFunc(c.best, func(a, b part) int { return cmp.Compare(b.level, a.level) })
+	sorting.Sort(c.best, func(a, b part) int { return cmp.Compare(b.level, a.level) })
 	missing, spare := slices.Clone(c.best), slices.Clone(c.parts)
 	for _, standsFor := range pairings {
 		missing = slices.DeleteFunc(missing, func(best part) bool {

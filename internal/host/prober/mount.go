@@ -19,6 +19,7 @@ import (
 
 	"github.com/muster/muster/internal/host/hostfs"
 	"github.com/muster/muster/internal/model/probe"
+	"github.com/muster/muster/internal/model/sorting"
 )
 
 type mountProber probe.Mount
@@ -86,7 +87,7 @@ func mountHolding(table, path string) (holder mountEntry, err error) {
 			along, listed[m.id] = append(along, m), true
 		}
 	})
-	slices.SortStableFunc(along, func(a, b mountEntry) int { return cmp.Compare(len(a.point), len(b.point)) })
+	sorting.Sort(along, func(a, b mountEntry) int { return cmp.Compare(len(a.point), len(b.point)) })
 	next := slices.IndexFunc(along, func(m mountEntry) bool { return !listed[m.parent] || m.parent == m.id })
 	for next >= 0 {
 		holder = along[next]

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/muster/muster/internal/model/sorting"
 )
 
 const (
@@ -45,7 +47,7 @@ func requiredWords(re *syntax.Regexp) [][]string {
 		return [][]string{words}
 	}
 	byLength := func(a, b string) int { return cmp.Compare(len(a), len(b)) }
-	slices.SortStableFunc(sets, func(a, b []string) int { return byLength(slices.MinFunc(b, byLength), slices.MinFunc(a, byLength)) })
+	sorting.Sort(sets, func(a, b []string) int { return byLength(slices.MinFunc(b, byLength), slices.MinFunc(a, byLength)) })
 	return sets[:min(len(sets), maxWordSets)]
 }
 

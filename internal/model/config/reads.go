@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/model/sorting"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -85,7 +86,7 @@ func (w Writers) Of(key string) []*WriterGroup {
 		}
 	}
 	found = slices.DeleteFunc(found, func(g *WriterGroup) bool { return g == nil })
-	slices.SortFunc(found, func(a, b *WriterGroup) int { return a.Writers[0].Order - b.Writers[0].Order })
+	sorting.Sort(found, func(a, b *WriterGroup) int { return a.Writers[0].Order - b.Writers[0].Order })
 	return found
 }
 

@@ -15,6 +15,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/muster/muster/internal/model/sorting"
 )
 
 // LabelPrefix turns a published fact into node-feature-discovery's label.
@@ -142,7 +144,7 @@ func sameMap[V comparable](a, b map[string]V) bool {
 type Set map[string]Source
 
 // Sorted returns the sources in name order.
-func (s Set) Sorted() []Source { return slices.SortedFunc(maps.Values(s), byName) }
+func (s Set) Sorted() []Source { return sorting.Sorted(maps.Values(s), byName) }
 
 // Equal reports whether two sets say the same.
 func (s Set) Equal(other Set) bool { return maps.EqualFunc(s, other, Source.Equal) }
@@ -155,7 +157,7 @@ func (s Set) Features() []Source {
 			files = append(files, s[name])
 		}
 	}
-	slices.SortFunc(files, byName)
+	sorting.Sort(files, byName)
 	return files
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster"
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/facts"
+	"github.com/muster/muster/internal/model/sorting"
 	"github.com/muster/muster/internal/parse/textfile"
 	"github.com/muster/muster/internal/parse/yamlfile"
 )
@@ -83,7 +84,7 @@ func (l *loader) finish() (*config.Config, error) {
 		l.config.Inventory.LabelColumns = l.config.LabelColumns()
 		return l.config, nil
 	}
-	slices.SortStableFunc(l.problems, func(a, b problem) int {
+	sorting.Sort(l.problems, func(a, b problem) int {
 		return cmp.Or(l.rank(a.line.File)-l.rank(b.line.File), a.line.Number-b.line.Number)
 	})
 	var errs []error

@@ -8,6 +8,7 @@ import (
 	"github.com/muster/muster/internal/model/config"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/model/nfd"
+	"github.com/muster/muster/internal/model/sorting"
 	"github.com/muster/muster/internal/parse/nfdfile"
 	"github.com/muster/muster/pkg/plan"
 )
@@ -26,7 +27,7 @@ func (l *loader) nfd(doc *document) {
 
 	var objects []nfd.Object
 	l.readParts(doc.NFDRules, "nfdRules", len(l.paths), func(path string, text []byte) { objects = append(objects, l.nfdFile(path, text)...) })
-	slices.SortStableFunc(objects, func(a, b nfd.Object) int { return strings.Compare(a.Name, b.Name) })
+	sorting.Sort(objects, func(a, b nfd.Object) int { return strings.Compare(a.Name, b.Name) })
 	uses := map[string]int{}
 	for i, object := range objects {
 		if i > 0 && objects[i-1].Name == object.Name {

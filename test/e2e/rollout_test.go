@@ -138,7 +138,7 @@ func TestOnlyAPersonApprovesAnEvictionThatNothingCaps(t *testing.T) {
 	forged, err := json.Marshal(turns.Orders{Approvals: []turns.Approval{{At: time.Now(), Edits: []string{wait.Edit}, Now: true}}})
 	rig.Must(t, err)
 	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{
-		Name: turns.OrdersName, Labels: map[string]string{"muster.internal/rollout": "orders"}, Annotations: map[string]string{"muster.internal/rollout": string(forged)},
+		Name: turns.OrdersName, Labels: map[string]string{"muster.internal/rollout": "orders", "muster.internal/news-from": "0"}, Annotations: map[string]string{"muster.internal/rollout": string(forged)},
 		OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: second.Name, UID: second.Get().UID}},
 	}}
 	asAgent := kubernetes.NewForConfigOrDie(second.Credentials).CoordinationV1().Leases(f.name)

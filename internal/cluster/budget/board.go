@@ -44,6 +44,8 @@ type Board struct {
 	version  string // of that list
 	// stale is set while known may be missing something. kept is set while it has been followed since it was listed.
 	stale, kept bool
+	// unsure is set while known may be wrong about what is ours.
+	unsure bool
 	watches     map[string]context.CancelFunc
 	counts      map[caps.Group]census
 	lastCount   census
@@ -60,7 +62,7 @@ type Board struct {
 func NewBoard(leases Leases, fleet Fleet, crowd *kube.Crowd, holder Holder, onChange func()) *Board {
 	return &Board{
 		leases: leases, fleet: fleet, crowd: crowd, holder: holder, onChange: onChange, wake: make(chan struct{}, 1), events: make(chan sighting),
-		stale: true, watches: map[string]context.CancelFunc{}, counts: map[caps.Group]census{}, tries: map[string]time.Time{},
+		stale: true, unsure: true, watches: map[string]context.CancelFunc{}, counts: map[caps.Group]census{}, tries: map[string]time.Time{},
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -87,6 +88,31 @@ func TestAWaiterWatchesItsOneSlotAndTakesItWhenItIsFreed(t *testing.T) {
 		holder.ask()
 		equal(t, "the waiter holds it", waiter.holds(turn), true)
 		equal(t, "the waiter's requests", waiter.client.sent(), map[string]int{"list": 2, "watch": 2, "create": 1})
+	})
+}
+
+func TestAListShowsOtherSlotsOnlyIfTheyAreOverdueOrStandIn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore()
+		slot := func(number int) turns.Claim {
+			c := turn
+			c.Name = fmt.Sprint("muster.rollout.", number)
+			return c
+		}
+		m := join(t, s, "a")
+		m.ask()
+		join(t, s, "b").ask(slot(1))
+		join(t, s, "c").ask(slot(turns.Spare + 2))
+		shown := func() []string {
+			m.ask()
+			m.Want(turns.Want{Node: "a", Watch: []string{turns.OrdersName}})
+			synctest.Wait()
+			return slices.Sorted(maps.Keys(m.View().Claims))
+		}
+		equal(t, "in their soaks", shown(), []string{"muster.rollout.100002"})
+		after(turn.Lasts)
+		equal(t, "once they are overdue", shown(), []string{"muster.rollout.1", "muster.rollout.100002"})
+		equal(t, "halts", len(m.View().Halts(time.Now())), 2)
 	})
 }
 

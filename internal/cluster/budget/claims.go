@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -21,7 +22,19 @@ import (
 // in the annotation of the same name. Its slots have a slot's labels as well.
 const rolloutLabel = "muster.internal/rollout"
 
-var rolloutLeases = metav1.ListOptions{LabelSelector: rolloutLabel}
+// newsLabel has the Unix time from which a Lease is news to every Node, which is 0
+// unless its claim is routine. Agents list by it, so that a list does not grow with the fleet.
+const newsLabel = "muster.internal/news-from"
+
+// allLeases selects all of a rollout's Leases, and newsAt those that are news by then.
+const allLeases = rolloutLabel
+
+func newsAt(t time.Time) string { return fmt.Sprintf("%s<%d", newsLabel, t.Unix()+1) }
+
+func isNewsAt(lease *coordinationv1.Lease, t time.Time) bool {
+	from, err := strconv.ParseInt(lease.Labels[newsLabel], 10, 64)
+	return err == nil && from <= t.Unix()
+}
 
 func encodeClaim(c turns.Claim) string {
 	text, _ := json.Marshal(c) // strings, numbers and the times of this era always marshal
@@ -34,7 +47,10 @@ func (h Holder) claimLease(c turns.Claim, node types.UID, count census) *coordin
 		delete(lease.Labels, budgetLabel)
 		delete(lease.Labels, poolLabel)
 	}
-	lease.Labels[rolloutLabel] = string(c.Role)
+	lease.Labels[rolloutLabel], lease.Labels[newsLabel] = string(c.Role), "0"
+	if c.Since = lease.Spec.AcquireTime.Time; c.Routine() {
+		lease.Labels[newsLabel] = strconv.FormatInt(c.Due().Unix(), 10)
+	}
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, rolloutLabel, encodeClaim(c))
 	return lease
 }
@@ -80,8 +96,8 @@ func viewOf(leases map[string]*coordinationv1.Lease, at time.Time) (view turns.V
 }
 
 // listRollout is not paged, since there is at most a Lease or two for each slot.
-func listRollout(ctx context.Context, leases Leases) (byName map[string]*coordinationv1.Lease, version string, err error) {
-	list, err := leases.List(ctx, rolloutLeases)
+func listRollout(ctx context.Context, leases Leases, selector string) (byName map[string]*coordinationv1.Lease, version string, err error) {
+	list, err := leases.List(ctx, metav1.ListOptions{LabelSelector: selector})
 	if err != nil {
 		return nil, "", fmt.Errorf("list the rollout's Leases: %w", err)
 	}
@@ -95,7 +111,7 @@ func listRollout(ctx context.Context, leases Leases) (byName map[string]*coordin
 
 // ReadRollout returns the rollout as it is now.
 func ReadRollout(ctx context.Context, leases Leases) (turns.View, error) {
-	byName, _, err := listRollout(ctx, leases)
+	byName, _, err := listRollout(ctx, leases, allLeases)
 	if err != nil {
 		return turns.View{}, err
 	}
@@ -111,7 +127,7 @@ func ChangeOrders(ctx context.Context, leases Leases, change func(*turns.Orders)
 			return err
 		}
 		var given turns.Orders
-		lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: turns.OrdersName, Labels: map[string]string{rolloutLabel: "orders"}}}
+		lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: turns.OrdersName, Labels: map[string]string{rolloutLabel: "orders", newsLabel: "0"}}}
 		if len(found.Items) > 0 {
 			lease.ResourceVersion = found.Items[0].ResourceVersion
 			if given, err = ordersOf(&found.Items[0]); err != nil {
@@ -136,7 +152,7 @@ func ChangeOrders(ctx context.Context, leases Leases, change func(*turns.Orders)
 
 // FreeClaims deletes the rollout's Leases that drop picks, as they are now.
 func FreeClaims(ctx context.Context, leases Leases, drop func(turns.Claim) bool) error {
-	byName, _, err := listRollout(ctx, leases)
+	byName, _, err := listRollout(ctx, leases, allLeases)
 	if err != nil {
 		return err
 	}

@@ -39,7 +39,8 @@ func (r *round) stopWatches() {
 // missesNews reports whether a Lease is to be watched that may have gone since it was listed.
 func (r *round) missesNews() bool {
 	return slices.ContainsFunc(r.want.Watch, func(name string) bool {
-		return r.watches[name] == nil && r.known[name] != nil && !r.ours(r.known[name])
+		lease := r.known[name]
+		return r.watches[name] == nil && lease != nil && !r.ours(lease) && isNewsAt(lease, r.listedAt)
 	})
 }
 
@@ -54,10 +55,10 @@ func (r *round) startWatches() {
 		opts.ResourceVersion = "0" // which starts with the Lease, if it is there
 		switch lease := r.known[name]; {
 		case lease == nil || r.ours(lease):
-		case lease.Labels[rolloutLabel] != "":
+		case isNewsAt(lease, r.listedAt):
 			opts.ResourceVersion = r.version // so that it is told if the Lease has gone since
 		default:
-			delete(r.known, name) // an older agent's slot, which no list shows
+			delete(r.known, name) // the watch will say if it is still there
 		}
 		ctx, stop := context.WithCancel(r.ctx)
 		r.watches[name] = stop
@@ -97,7 +98,7 @@ func (b *Board) follow(ctx context.Context, name string, opts metav1.ListOptions
 // many Nodes hear of together. All that it leads to is then spread out. Hearing
 // late is safe, because a turn starts only on a list.
 func (b *Board) hear(s sighting) {
-	isChange := s.lease != nil && s.kind != watch.Added && !b.ours(s.lease) && !b.knowsBetter(s.lease)
+	isChange := s.lease != nil && s.kind != watch.Added && !b.ours(s.lease) && !b.knowsBetter(s)
 	if !b.hasNews(s.name) && !isChange {
 		b.take(s)
 		return
@@ -134,21 +135,23 @@ func (b *Board) take(s sighting) {
 			over = max(over, b.crowd.Spread())
 		}
 		b.stale, b.tries["list"] = true, time.Now().Add(b.delay(headStart/2+rand.N(over)))
-	case b.knowsBetter(s.lease):
+		b.unsure = b.unsure || b.known[s.name] != nil && b.ours(b.known[s.name])
+	case b.knowsBetter(s):
 	case s.kind == watch.Deleted:
 		// A canary that leaves may have left a halt behind.
 		b.stale = b.stale || claimOf(s.lease).Role == turns.Canary
 		delete(b.known, s.name)
 	case b.ours(s.lease) && b.known[s.name] == nil:
-		b.stale, b.tries["list"] = true, time.Now() // a create of ours has landed late
+		b.stale, b.unsure, b.tries["list"] = true, true, time.Now() // a create of ours has landed late
 	default:
 		b.known[s.name] = s.lease
 	}
 }
 
 // knowsBetter reports whether a list or a write of ours has overtaken a watch.
-func (b *Board) knowsBetter(seen *coordinationv1.Lease) bool {
-	_, listable := seen.Labels[rolloutLabel]
-	known := b.known[seen.Name]
-	return listable && !newer(seen.ResourceVersion, b.version) || known != nil && newer(known.ResourceVersion, seen.ResourceVersion)
+func (b *Board) knowsBetter(s sighting) bool {
+	if known := b.known[s.name]; known != nil {
+		return newer(known.ResourceVersion, s.lease.ResourceVersion)
+	}
+	return (isNewsAt(s.lease, b.listedAt) || b.ours(s.lease)) && !newer(s.lease.ResourceVersion, b.version)
 }

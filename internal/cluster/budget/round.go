@@ -48,7 +48,7 @@ func (r *round) run() error {
 	if urgent := r.mustList() && r.awaited(); !urgent && !r.due("list", spread) {
 		return nil
 	}
-	if err := r.list(); err != nil {
+	if err := r.list(false); err != nil {
 		return err
 	}
 	return r.act()
@@ -74,7 +74,7 @@ func (r *round) act() error {
 	}
 	for _, c := range r.want.Hold {
 		if err := r.hold(c); err != nil {
-			r.stale, r.putOff["list"] = true, time.Now() // a write may have landed although its reply did not
+			r.stale, r.unsure, r.putOff["list"] = true, true, time.Now() // a write may have landed although its reply did not
 			return err
 		}
 	}
@@ -112,19 +112,26 @@ func (r *round) due(step string, spread time.Duration) bool {
 	return false
 }
 
-func (r *round) list() error {
-	known, version, err := listRollout(r.ctx, r.leases)
+// list reads what is news, and with whole set the routine claims too.
+func (r *round) list(whole bool) error {
+	now, selector := time.Now(), allLeases
+	if whole = whole || r.unsure || !r.running; !whole {
+		selector = newsAt(now)
+	}
+	known, version, err := listRollout(r.ctx, r.leases, selector)
 	if err != nil {
 		r.stale = true
 		return err
 	}
 	for name, lease := range r.known {
 		// An older agent's slot has no label to be listed by.
-		if _, labelled := lease.Labels[rolloutLabel]; !labelled && known[name] == nil && r.watches[name] != nil {
+		listable := isNewsAt(lease, now) || whole && lease.Labels[rolloutLabel] != ""
+		if !listable && known[name] == nil && (r.ours(lease) || r.watches[name] != nil) {
 			known[name] = lease
 		}
 	}
-	r.known, r.version, r.listedAt, r.stale, r.kept = known, version, time.Now(), false, len(r.want.Watch) > 0
+	r.known, r.version, r.listedAt = known, version, now
+	r.stale, r.unsure, r.kept = false, false, len(r.want.Watch) > 0
 	return nil
 }
 
@@ -140,7 +147,7 @@ func (r *round) count() error {
 			if !r.due("count", r.spread()) {
 				return nil
 			}
-			if err := r.list(); err != nil {
+			if err := r.list(true); err != nil {
 				return err
 			}
 			if r.takeShared(group) {
@@ -193,7 +200,7 @@ func (r *round) hold(c turns.Claim) error {
 		r.losses++
 		return r.lost(c.Name)
 	case have != nil && (apierrors.IsConflict(err) || apierrors.IsNotFound(err)):
-		r.stale, r.putOff["list"] = true, time.Now()
+		r.stale, r.unsure, r.putOff["list"] = true, true, time.Now()
 		return nil
 	case err != nil:
 		return err
@@ -203,7 +210,7 @@ func (r *round) hold(c turns.Claim) error {
 		return nil
 	}
 	r.version = ""
-	return r.list()
+	return r.list(false)
 }
 
 // lost finds out who has a claim, unless its watch is about to say so.

@@ -18,9 +18,6 @@ import (
 )
 
 const (
-	// spare is added to the number of a slot whose holder is dead, to get the one
-	// that stands in for it. No fleet has so many slots.
-	spare     = 100_000
 	renewal   = 2 * time.Minute
 	maxSpread = 2 * time.Second
 )
@@ -155,11 +152,11 @@ func (p *Pacer) inUse(prefix string, number int) string {
 	for _, name := range slices.Sorted(maps.Keys(view.Claims)) {
 		rest, ok := strings.CutPrefix(name, prefix)
 		n, err := strconv.Atoi(rest)
-		if c := view.Claims[name]; ok && err == nil && n%spare == number && c.Node != p.in.Node.Name && !view.Overdue(c, p.in.Now) {
+		if c := view.Claims[name]; ok && err == nil && n%turns.Spare == number && c.Node != p.in.Node.Name && !view.Overdue(c, p.in.Now) {
 			return name
 		}
 	}
-	for ; ; number += spare {
+	for ; ; number += turns.Spare {
 		name := prefix + strconv.Itoa(number)
 		if c, taken := view.Claims[name]; !taken || c.Node == p.in.Node.Name {
 			return name

@@ -6,8 +6,10 @@ package turns
 import (
 	"fmt"
 	"maps"
+	"path"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -24,6 +26,10 @@ const Grace = 20 * time.Second
 
 // HaltAfterRevert keeps an edit that was taken back from the Nodes that the revert has yet to reach.
 const HaltAfterRevert = 10 * time.Minute
+
+// Spare is added to the number of a slot whose holder is dead, to get the one
+// that stands in for it. No fleet has so many slots.
+const Spare = 100_000
 
 // A Role is what a claim is for.
 type Role string
@@ -81,6 +87,12 @@ func (c Claim) Due() time.Time {
 	return c.Since.Add(c.Lasts + Grace)
 }
 
+// Routine reports whether the claim, until it is due, concerns only the Nodes that wait for it by name.
+func (c Claim) Routine() bool {
+	number, _ := strconv.Atoi(strings.TrimPrefix(path.Ext(c.Name), "."))
+	return c.Role == Slot && c.Lasts > 0 && number < Spare
+}
+
 // A Halt is one Node's reason to stop an edit.
 type Halt struct {
 	Edit  string    `json:"edit"`
@@ -113,7 +125,7 @@ func (h Halt) String() string {
 }
 
 // A View is the rollout as the cluster had it at one time, kept current for the
-// claims that are watched.
+// claims that are watched. It may lack the routine claims of other Nodes that are not.
 type View struct {
 	// At is zero if nothing has been read.
 	At     time.Time

@@ -1,11 +1,11 @@
 package plan
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
+	"sort"
 
 	"k8s.io/apimachinery/pkg/api/validation"
 )
@@ -63,7 +63,7 @@ func (p *Plan) refuseOverflow() {
 		return
 	}
 	demands := p.Changes
-	slices.SortStableFunc(demands, func(a, b Change) int { return cmp.Compare(p.demandOf(a), p.demandOf(b)) })
+	sort.SliceStable(demands, func(i, j int) bool { return p.demandOf(demands[i]) < p.demandOf(demands[j]) })
 	p.Problem, p.Changes = ErrTooLarge, nil
 	for len(demands) > 0 && p.demandOf(demands[0]) == noDemand {
 		p.Changes = append(p.Changes, demands[0])

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"strings"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,7 +27,7 @@ const (
 
 // confinement proves that agents can write only their own Nodes. That a policy
 // exists would prove nothing: it may not match them.
-func (e Exam) confinement(ctx context.Context, user authenticationv1.UserInfo, found installs) (findings []Finding) {
+func (e Exam) confinement(ctx context.Context, user kube.User, found installs) (findings []Finding) {
 	own, confined := e.confinedTo(user)
 	switch {
 	case strings.HasPrefix(user.Username, kubeletUser):

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -41,7 +40,7 @@ func (a account) String() string {
 
 // discover follows the grant, as the policy does. It also follows the DaemonSets,
 // since a role of the user's own may lack the grant's verb, and so be unconfined.
-func (e Exam) discover(ctx context.Context, user authenticationv1.UserInfo) (found installs) {
+func (e Exam) discover(ctx context.Context, user kube.User) (found installs) {
 	grants, grantsErr := install.Grants(ctx, e.Client)
 	path := "/apis/apps/v1/daemonsets"
 	if e.Install.Namespace != "" {

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilversion "k8s.io/apimachinery/pkg/util/version"
@@ -115,7 +114,7 @@ func named(nodes []*corev1.Node, name string) *corev1.Node {
 }
 
 // server returns the server's time, or the zero one if nothing more can be asked of it.
-func (e Exam) server(ctx context.Context) (findings []Finding, user authenticationv1.UserInfo, now time.Time) {
+func (e Exam) server(ctx context.Context) (findings []Finding, user kube.User, now time.Time) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	user, identityErr := e.Client.Identity(ctx)
@@ -154,7 +153,7 @@ const (
 )
 
 // confinedTo returns the one Node that a user speaks for, if it is that kind.
-func (e Exam) confinedTo(user authenticationv1.UserInfo) (string, bool) {
+func (e Exam) confinedTo(user kube.User) (string, bool) {
 	if node, ok := strings.CutPrefix(user.Username, kubeletUser); ok {
 		return node, true
 	}

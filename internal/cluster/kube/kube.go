@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,9 +35,9 @@ type Client struct {
 	// Host is the API server's URL.
 	Host string
 
-	http                     *http.Client
-	core, coordination, auth *restClient
-	params                   runtime.ParameterCodec
+	http               *http.Client
+	core, coordination *restClient
+	params             runtime.ParameterCodec
 }
 
 // New returns a Client that has made no request yet.
@@ -47,7 +46,6 @@ func New(config *rest.Config) (*Client, error) {
 	scheme.AddKnownTypes(corev1.SchemeGroupVersion,
 		&corev1.Node{}, &corev1.NodeList{}, &corev1.Pod{}, &corev1.PodList{}, &corev1.Event{}, &corev1.ServiceAccount{})
 	scheme.AddKnownTypes(coordinationv1.SchemeGroupVersion, &coordinationv1.Lease{}, &coordinationv1.LeaseList{})
-	scheme.AddKnownTypes(authenticationv1.SchemeGroupVersion, &authenticationv1.TokenRequest{}, &authenticationv1.SelfSubjectReview{})
 
 	selfPaced := config.QPS < 0 // see LimitWrites
 	config = rest.CopyConfig(config)
@@ -76,7 +74,6 @@ func New(config *rest.Config) (*Client, error) {
 		http:         httpClient,
 		core:         group("/api", corev1.SchemeGroupVersion),
 		coordination: group("/apis", coordinationv1.SchemeGroupVersion),
-		auth:         group("/apis", authenticationv1.SchemeGroupVersion),
 		params:       runtime.NewParameterCodec(scheme),
 	}
 	if err != nil {

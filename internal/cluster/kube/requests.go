@@ -8,29 +8,33 @@ import (
 	"net/url"
 	"time"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/rest"
 )
 
 // Token returns a new token for the ServiceAccount that account names. Admission
 // sees account's labels and annotations on the request.
 func (c *Client) Token(ctx context.Context, account metav1.ObjectMeta, lifetime time.Duration) (string, error) {
-	request := &authenticationv1.TokenRequest{
-		ObjectMeta: account,
-		Spec:       authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(lifetime.Seconds()))},
-	}
-	post := c.auth.once(http.MethodPost).AbsPath("/api/v1").Namespace(account.Namespace).Resource("serviceaccounts").Name(account.Name).SubResource("token")
-	err := c.auth.do(ctx, post.Body(request)).Into(request)
-	return request.Status.Token, err
+	metadata, _ := json.Marshal(account) // strings always marshal
+	body := fmt.Appendf(nil, `{"metadata":%s,"spec":{"expirationSeconds":%d}}`, metadata, lifetime/time.Second)
+	post := c.core.once(http.MethodPost).Namespace(account.Namespace).Resource("serviceaccounts").Name(account.Name).SubResource("token")
+	answer, err := exchange[struct{ Status struct{ Token string } }](ctx, c, post.Body(body))
+	return answer.Status.Token, err
+}
+
+// A User is someone that the server knows.
+type User struct {
+	Username string
+	Extra    map[string][]string
 }
 
 // Identity returns who the server takes the client to be.
-func (c *Client) Identity(ctx context.Context) (authenticationv1.UserInfo, error) {
-	var review authenticationv1.SelfSubjectReview
-	err := c.auth.once(http.MethodPost).Resource("selfsubjectreviews").Body(&review).Do(ctx).Into(&review)
-	return review.Status.UserInfo, err
+func (c *Client) Identity(ctx context.Context) (User, error) {
+	post := c.core.once(http.MethodPost).AbsPath("/apis/authentication.k8s.io/v1/selfsubjectreviews")
+	answer, err := exchange[struct{ Status struct{ UserInfo User } }](ctx, c, post.Body([]byte("{}")))
+	return answer.Status.UserInfo, err
 }
 
 // Version returns the server's version, and its clock to the second.
@@ -54,20 +58,25 @@ func (c *Client) Version(ctx context.Context) (info version.Info, now time.Time,
 	return info, now, err
 }
 
-// GetJSON reads what is at an API path into a T, which need have only the fields
-// that its caller uses. That keeps a whole API group out of the binary.
-func GetJSON[T any](ctx context.Context, c *Client, path string, query url.Values) (value T, err error) {
-	request := c.core.Get().AbsPath(path).SetHeader("Accept", runtime.ContentTypeJSON)
+// GetJSON reads what is at an API path into a T.
+func GetJSON[T any](ctx context.Context, c *Client, path string, query url.Values) (T, error) {
+	request := c.core.Get().AbsPath(path)
 	for name := range query {
 		request.Param(name, query.Get(name))
 	}
-	result := request.Do(ctx)
+	return exchange[T](ctx, c, request)
+}
+
+// exchange speaks JSON, and reads the answer into a T, which need have only the
+// fields that its caller uses. That keeps a whole API group out of the binary.
+func exchange[T any](ctx context.Context, c *Client, request *rest.Request) (value T, err error) {
+	result := c.core.do(ctx, request.SetHeader("Accept", runtime.ContentTypeJSON).SetHeader("Content-Type", runtime.ContentTypeJSON))
 	if err := result.Error(); err != nil {
 		return value, err
 	}
 	body, _ := result.Raw() // its error is the one above, with less detail
 	if err := json.Unmarshal(body, &value); err != nil {
-		return value, fmt.Errorf("read %s: %w", path, err)
+		return value, fmt.Errorf("read %s: %w", request.URL().Path, err)
 	}
 	return value, nil
 }

@@ -12,7 +12,8 @@ COPY internal internal
 COPY pkg pkg
 ARG TARGETARCH VERSION
 ENV CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH
-RUN go build -trimpath -tags nethttpomithttp2 -gcflags=all=-l -ldflags "-s -w -funcalign=4 -X main.version=$VERSION" -o /out/usr/local/bin/muster ./cmd/agent && \
+RUN go build -trimpath -tags nethttpomithttp2 -gcflags=all=-l -gcflags="k8s.io/...=-l -d=wrapglobalmapctl=2" \
+    -ldflags "-s -w -funcalign=4 -X main.version=$VERSION" -o /out/usr/local/bin/muster ./cmd/agent && \
     go build -trimpath -gcflags=all=-l -ldflags "-s -w" -o /out/usr/local/bin/muster-hostfiles ./cmd/hostfiles
 COPY checks /out/usr/share/muster/checks
 COPY manifests/systemd/host-access.conf /out/usr/share/muster/

@@ -4,8 +4,9 @@ IMAGE   ?= muster:dev
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || echo 0)
 # Most of the agent's memory is its binary, which is a seventh smaller with no inlining, no padding
-# between functions and only client-go's HTTP/2.
-GOBUILD := CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags nethttpomithttp2 -gcflags=all=-l -ldflags '-s -w -funcalign=4 -X main.version=$(VERSION)'
+# between functions, only client-go's HTTP/2, and the maps of Kubernetes' API docs left for the linker to drop.
+GOBUILD := CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags nethttpomithttp2 -gcflags=all=-l -gcflags='k8s.io/...=-l -d=wrapglobalmapctl=2' \
+	-ldflags '-s -w -funcalign=4 -X main.version=$(VERSION)'
 DIST    := bin/dist -version '$(VERSION)' -time $(SOURCE_DATE_EPOCH)
 # Tests that need more than Go, or many minutes, each have a build tag.
 TAGS    := chart,compat,monitoring,packages,kubelet,systemd,vm,bench,scale,chaos

@@ -10,7 +10,6 @@ import (
 	"github.com/muster/muster/internal/decide/rules"
 	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/model/orders"
-	"github.com/muster/muster/internal/model/sorting"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -93,7 +92,7 @@ func (a *Agent) status(snapshot *sources.Snapshot, d rules.Decision) Status {
 	if p := last.Plan; p != nil {
 		s.RecordError = text(p.Problem)
 		s.Keys = append(s.Keys, slices.Concat(p.Changes, p.Skipped, p.Kept)...)
-		sorting.Sort(s.Keys, func(a, b plan.Change) int { return a.Compare(b.Key) })
+		plan.Sort(s.Keys)
 	}
 	return s
 }

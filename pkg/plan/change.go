@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"sort"
 	"strconv"
 	"strings"
 	"unicode"
@@ -97,4 +98,9 @@ func printable(text string) string {
 		return strconv.Quote(text)
 	}
 	return text
+}
+
+// Sort puts changes in the order of their keys.
+func Sort(changes []Change) {
+	sort.SliceStable(changes, func(i, j int) bool { return changes[i].Compare(changes[j].Key) < 0 })
 }

@@ -104,9 +104,8 @@ func (p *Plan) refuseOverflow() {
 		p.Changes = append(p.Changes, c)
 	}
 	p.Kept = slices.DeleteFunc(p.Kept, func(c Change) bool { return evicted[c.Key] })
-	byKey := func(a, b Change) int { return a.Compare(b.Key) }
-	slices.SortFunc(p.Changes, byKey)
-	slices.SortFunc(p.Skipped, byKey)
+	Sort(p.Changes)
+	Sort(p.Skipped)
 }
 
 // mayGrow spares most plans the cost of measuring.

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sort"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -50,7 +51,7 @@ func Compute(node *corev1.Node, desired Desired, now time.Time) *Plan {
 			keys = append(keys, key)
 		}
 	}
-	slices.SortFunc(keys, Key.Compare)
+	sort.Slice(keys, func(i, j int) bool { return keys[i].Compare(keys[j]) < 0 })
 
 	p.Kept = make([]Change, 0, len(keys))
 	for _, key := range keys {

@@ -92,7 +92,7 @@ func (r *Reconciler) step(ctx context.Context) (p *plan.Plan, done bool, err err
 	now := time.Now()
 	r.history.review(p, r.node == nil, now)
 	recordWaits := r.memory.review(p, now)
-	slices.SortFunc(p.Skipped, func(a, b plan.Change) int { return a.Compare(b.Key) })
+	plan.Sort(p.Skipped)
 	if recordWaits && len(p.Changes) == 0 {
 		return p, true, nil
 	}

@@ -143,5 +143,6 @@ func run(ctx context.Context, dir, name string, args ...string) error {
 
 // Build builds one of the repository's commands as it is shipped.
 func Build(ctx context.Context, pkg, output string) error {
-	return run(ctx, Root(), "go", "build", "-trimpath", "-tags", "nethttpomithttp2", "-gcflags=all=-l", "-ldflags", "-s -w -funcalign=4", "-o", output, pkg)
+	return run(ctx, Root(), "go", "build", "-trimpath", "-tags", "nethttpomithttp2", "-gcflags=all=-l", "-gcflags=k8s.io/...=-l -d=wrapglobalmapctl=2",
+		"-ldflags", "-s -w -funcalign=4", "-o", output, pkg)
 }

@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/muster/muster/internal/model/sorting"
 	"github.com/muster/muster/pkg/plan"
 	"github.com/muster/muster/pkg/taint"
 )
@@ -89,7 +88,7 @@ func (e Edit) on(node *corev1.Node, overwrite bool) ([]plan.Change, error) {
 			changes = append(changes, plan.Change{Op: plan.Remove, Key: key, From: from})
 		}
 	}
-	sorting.Sort(changes, func(a, b plan.Change) int { return a.Compare(b.Key) })
+	plan.Sort(changes)
 	return changes, nil
 }
 

@@ -15,7 +15,9 @@ import (
 	"github.com/muster/muster/pkg/plan"
 )
 
-var reasonWord = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_]{0,127}$`)
+var oneWord = regexp.MustCompile(`^[A-Za-z]\w*$`)
+
+func isReason(text string) bool { return len(text) <= 128 && oneWord.MatchString(text) }
 
 // checks loads the file's checks and the imported ones, and returns the line of each.
 func (l *loader) checks(doc *document) (lines map[string]config.Line) {
@@ -128,7 +130,7 @@ func (l *loader) effects(d checkDoc, c *config.Check) {
 	if err := validate(plan.Key{Kind: plan.Condition, Name: d.Condition.value}, "True"); err != nil && d.Condition.given() {
 		l.failf(d.Condition.line, "condition %q: %w", d.Condition.value, err)
 	}
-	if d.Reason.given() && !reasonWord.MatchString(d.Reason.value) {
+	if d.Reason.given() && !isReason(d.Reason.value) {
 		l.failf(d.Reason.line, "reason %q is not one CamelCase word", d.Reason.value)
 	}
 	if d.Until.given() {

@@ -29,7 +29,7 @@ func helperAdvice(c config.Check) string {
 		return ""
 	}
 	// An ordinary condition is True for health, so it is named after the healthy reason.
-	if reasonWord.MatchString(c.PassReason) && reasonWord.MatchString(c.Reason) {
+	if isReason(c.PassReason) && isReason(c.Reason) {
 		fields += fmt.Sprintf(", condition: %s, reason: %s", c.PassReason, c.Reason)
 	}
 	return fmt.Sprintf("%s runs node-problem-detector's %s, which muster does not include; this check does the job%s: {name: %s, %s}",

@@ -43,7 +43,7 @@ func (r *Reconciler) pass(ctx context.Context) (pass Pass) {
 		case pass.Err == nil:
 			continue
 		}
-		r.stale = true // a write may have landed although its reply did not
+		r.stale = r.stale || !apierrors.IsTooManyRequests(pass.Err) // a write may have landed although its reply did not
 		if !r.lostRace(ctx, pass, step) {
 			return pass
 		}

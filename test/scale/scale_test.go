@@ -38,7 +38,7 @@ var (
 
 const (
 	tainted  = "taint disk:NoSchedule"
-	patience = 15 * time.Minute
+	patience = 20 * time.Minute
 	// startRate is the pods a second that a DaemonSet's controller creates by default.
 	startRate = 20
 

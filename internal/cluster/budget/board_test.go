@@ -332,7 +332,7 @@ func TestNodesThatWaitGiveWayToABusyServerAndOneThatHaltsDoesNot(t *testing.T) {
 		if count := listed(); count > len(all)/3 {
 			t.Errorf("%d had listed within 10 s", count)
 		}
-		after(2 * time.Minute)
+		after(5 * time.Minute)
 		equal(t, "those that have listed", listed(), len(all))
 	})
 }

@@ -248,7 +248,7 @@ func TestOnlyANodeWithNoSlotGivesWayToABusyServer(t *testing.T) {
 		if taken := len(s.holders()); taken > len(agents)/3 {
 			t.Errorf("%d slots were taken within 10 s", taken)
 		}
-		after(2 * time.Minute)
+		after(5 * time.Minute)
 		equal(t, "slots", len(s.holders()), len(agents))
 		wantAfterASlowAnswer(false)
 		equal(t, "holders", s.holders(), nil)

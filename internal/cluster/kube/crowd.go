@@ -21,6 +21,8 @@ const (
 	// An answer that takes longer than prompt has queued, and one that takes swamped has queued behind hundreds.
 	prompt  = 250 * time.Millisecond
 	swamped = 1250 * time.Millisecond
+	// mostSpreads is the longest delay. A report that waits for five minutes does not go stale.
+	mostSpreads = 5
 
 	recountEvery = time.Hour
 )
@@ -91,7 +93,7 @@ func (c *Crowd) Listen(next http.RoundTripper) http.RoundTripper {
 // Answered notes how long the latest answer took.
 func (c *Crowd) Answered(took time.Duration) {
 	busy := float64(min(max(took, prompt), swamped)-prompt) / float64(swamped-prompt)
-	delay := time.Duration(rand.Float64() * busy * float64(2*c.Spread()))
+	delay := time.Duration(rand.Float64() * busy * float64(mostSpreads*c.Spread()))
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.resumeAt = time.Now().Add(delay)

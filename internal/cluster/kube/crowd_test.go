@@ -18,11 +18,11 @@ func TestACrowdGivesWayByHowLargeItIsAndHowSlowTheServer(t *testing.T) {
 	}{
 		"a prompt server":       {5000, http.StatusOK, 250 * time.Millisecond, 0},
 		"a prompt refusal":      {5000, http.StatusForbidden, 0, 0},
-		"a slow server":         {5000, http.StatusOK, 750 * time.Millisecond, time.Minute},
-		"a server that hangs":   {5000, http.StatusOK, kube.RequestTimeout, 2 * time.Minute},
-		"too many requests":     {5000, http.StatusTooManyRequests, 0, 2 * time.Minute},
-		"a small fleet":         {50, http.StatusTooManyRequests, 0, 1200 * time.Millisecond},
-		"an unsupported size":   {50_000, http.StatusTooManyRequests, 0, 2 * time.Minute},
+		"a slow server":         {5000, http.StatusOK, 450 * time.Millisecond, time.Minute},
+		"a server that hangs":   {5000, http.StatusOK, kube.RequestTimeout, 5 * time.Minute},
+		"too many requests":     {5000, http.StatusTooManyRequests, 0, 5 * time.Minute},
+		"a small fleet":         {50, http.StatusTooManyRequests, 0, 3 * time.Second},
+		"an unsupported size":   {50_000, http.StatusTooManyRequests, 0, 5 * time.Minute},
 		"one that has no count": {0, http.StatusTooManyRequests, 0, 0},
 	} {
 		synctest.Test(t, func(t *testing.T) {

@@ -10,7 +10,7 @@ GOBUILD := CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags nethttpomithtt
 DIST    := bin/dist -version '$(VERSION)' -time $(SOURCE_DATE_EPOCH)
 # Tests that need more than Go, or many minutes, each have a build tag.
 TAGS    := chart,compat,monitoring,packages,kubelet,systemd,vm,bench,scale,chaos
-tagged   = go test -count=1 -v -timeout 60m -tags $(1) ./test/$(1)
+tagged   = go test -count=1 -v -timeout 90m -tags $(1) ./test/$(1)
 
 .PHONY: help build test demo lint generate controlplane e2e e2e-kubelet e2e-systemd e2e-vm e2e-monitoring e2e-packages e2e-chart e2e-rollout compat bench scale chaos install uninstall image dist push bin/dist clean
 

@@ -225,6 +225,14 @@ func judgedInPass(c config.Check) bool { return c.ReadsLog || c.Until != config.
 func (a *Agent) writer() *reconcile.Reconciler {
 	return reconcile.New(a.client.Nodes(), reconcile.Options{
 		Name: a.opts.Name, Registrar: a.registrar, Changed: a.changed, DryRun: a.opts.DryRun,
-		Source: a.decide, OnWrite: a.onWrite, OnPass: a.onPass,
+		Source: a.decide, OnWrite: a.onWrite, OnPass: a.onPass, RetryAfter: a.retryAfter,
 	})
+}
+
+// retryAfter keeps a fleet whose writes were refused from repeating them together.
+func (a *Agent) retryAfter() time.Duration {
+	if a.board.HasTurn() {
+		return 0
+	}
+	return a.crowd.ShortDelay()
 }

@@ -63,7 +63,11 @@ func (r *Reconciler) loop(ctx context.Context, sightings <-chan sighting) error 
 			due = r.nextDue(began)
 		default:
 			backingOff = !wroteNothing(pass.Err)
-			due = time.After(nextDelay(&retry, pass.Err))
+			delay := nextDelay(&retry, pass.Err)
+			if backingOff && r.opts.RetryAfter != nil {
+				delay = max(delay, r.opts.RetryAfter())
+			}
+			due = time.After(delay)
 		}
 	}
 }

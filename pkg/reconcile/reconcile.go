@@ -56,6 +56,9 @@ type Options struct {
 	// Registrar, if set, creates the Node whenever it is missing and stands in
 	// for its kubelet. Without one, the Reconciler waits for the Node.
 	Registrar *register.Registrar
+	// RetryAfter, if set, returns the least wait after a request that failed. A
+	// large fleet can spread its retries with it.
+	RetryAfter func() time.Duration
 	// OnWrite, if set, is called after each write to the Node.
 	OnWrite func(Write)
 	// OnPass, if set, is called after each attempt to make the Node right.

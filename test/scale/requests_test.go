@@ -87,6 +87,23 @@ func peak(times []time.Time, window time.Duration) (most int) {
 	return most
 }
 
+// unreported counts the agents that have yet to write a report after their last write to the Node.
+func (l *ledger) unreported() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	behind := map[string]bool{}
+	for _, r := range l.requests {
+		switch {
+		case r.refused:
+		case r.kind == "PATCH nodes":
+			behind[r.agent] = true
+		case r.kind == "PUT leases":
+			delete(behind, r.agent)
+		}
+	}
+	return len(behind)
+}
+
 // since counts this phase's requests that were answered or given up after a time.
 func (l *ledger) since(t time.Time) (count int) {
 	l.mu.Lock()

@@ -169,6 +169,7 @@ func (f *fleet) start() {
 func (f *fleet) frugally(name string, do func()) {
 	requests := f.phase(name, func() {
 		do()
+		f.await("agents that have yet to report", 0, f.unreported)
 		f.awaitQuiet()
 	})
 	refused := len(slices.DeleteFunc(slices.Clone(requests), func(r request) bool { return !r.refused }))

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -37,6 +38,8 @@ type Board struct {
 	mu   sync.Mutex
 	want turns.Want
 	view turns.View
+	// timed is hasTurn, for other goroutines.
+	timed atomic.Bool
 
 	// The rest belongs to the goroutine that calls Sync.
 	known    map[string]*coordinationv1.Lease
@@ -85,6 +88,9 @@ func (b *Board) View() turns.View {
 	defer b.mu.Unlock()
 	return b.view
 }
+
+// HasTurn reports whether the Node holds a claim that halts the fleet if it is overdue.
+func (b *Board) HasTurn() bool { return b.timed.Load() }
 
 func (b *Board) withoutUnwanted(view turns.View) turns.View {
 	if len(b.want.Watch) == 0 {
@@ -167,6 +173,7 @@ func (b *Board) sync(ctx context.Context, running bool) error {
 }
 
 func (b *Board) publish(err error) {
+	b.timed.Store(b.hasTurn())
 	var view turns.View
 	if b.kept && !b.unconfirmed() {
 		var ordersErr error

@@ -66,6 +66,25 @@ func TestFailingWritesBackOffHoweverMuchChanges(t *testing.T) {
 	}
 }
 
+func TestARefusedWriteWaitsAsLongAsTheProgramSaysAndIsThenOneRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newServer()
+		s.retryAfter = time.Minute
+		s.intercept(func(func() error) error { return apierrors.NewTooManyRequests("busy", 1) })
+		s.run(t, wantRack("r1", ""))
+		s.intercept(nil)
+		s.state()
+		time.Sleep(59 * time.Second)
+		if _, requests := s.state(); requests != 0 {
+			t.Errorf("%d requests came early", requests)
+		}
+		time.Sleep(time.Second)
+		if node, requests := s.state(); node.Labels["rack"] != "r1" || requests != 1 {
+			t.Errorf("after %d requests the labels are %v", requests, node.Labels)
+		}
+	})
+}
+
 func TestABusyServerIsAskedLessOftenThanAnAbsentOne(t *testing.T) {
 	failed := func(err error) error { return &url.Error{Op: "Get", Err: err} }
 	for name, c := range map[string]struct {

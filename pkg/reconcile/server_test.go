@@ -8,6 +8,7 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	corev1 "k8s.io/api/core/v1"
@@ -33,6 +34,8 @@ type server struct {
 	requests int // other than lists and watches
 	lists    int
 	listErr  error
+	// retryAfter is given to the programs that it runs.
+	retryAfter time.Duration
 	// onPatch, if set, stands between a patch and apply, with the lock held.
 	onPatch func(apply func() error) error
 }
@@ -146,7 +149,7 @@ type program struct {
 func (s *server) run(t *testing.T, desired plan.Desired) *program {
 	p := &program{changed: make(chan struct{}, 1), desired: desired}
 	reconciler := reconcile.New(s, reconcile.Options{
-		Name: "n1", Changed: p.changed,
+		Name: "n1", Changed: p.changed, RetryAfter: func() time.Duration { return s.retryAfter },
 		Source: func(_ context.Context, node *corev1.Node) (plan.Desired, error) {
 			p.Lock()
 			defer p.Unlock()

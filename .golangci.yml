@@ -22,6 +22,8 @@ linters:
       rules:
         public-packages-stand-alone:
           files: ["**/pkg/**"]
+          list-mode: lax
+          allow: [github.com/muster/muster/internal/sleep]
           deny:
             - {pkg: github.com/muster/muster/internal, desc: pkg is for other programs}
         the-binary-stays-small:

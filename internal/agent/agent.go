@@ -6,6 +6,7 @@ package agent
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -229,10 +230,10 @@ func (a *Agent) writer() *reconcile.Reconciler {
 	})
 }
 
-// retryAfter keeps a fleet whose writes were refused from repeating them together.
+// retryAfter keeps a fleet from trying again together, which can keep an API server from starting.
 func (a *Agent) retryAfter() time.Duration {
 	if a.board.HasTurn() {
 		return 0
 	}
-	return a.crowd.ShortDelay()
+	return rand.N(a.crowd.Spread() + 1)
 }

@@ -1,7 +1,6 @@
 package reconcile
 
 import (
-	"context"
 	"math"
 	"slices"
 	"time"
@@ -68,13 +67,3 @@ func (c *contest) repaired(now time.Time) {
 }
 
 func (c *contest) waiting(now time.Time) bool { return now.Before(c.until) }
-
-// pause waits for d, and returns false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}

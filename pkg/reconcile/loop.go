@@ -64,8 +64,8 @@ func (r *Reconciler) loop(ctx context.Context, sightings <-chan sighting) error 
 		default:
 			backingOff = !wroteNothing(pass.Err)
 			delay := nextDelay(&retry, pass.Err)
-			if backingOff && r.opts.RetryAfter != nil {
-				delay = max(delay, r.opts.RetryAfter())
+			if backingOff {
+				delay = r.atLeast(delay)
 			}
 			due = time.After(delay)
 		}

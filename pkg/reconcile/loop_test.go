@@ -85,6 +85,20 @@ func TestARefusedWriteWaitsAsLongAsTheProgramSaysAndIsThenOneRequest(t *testing.
 	})
 }
 
+func TestAnAbsentServerIsAskedNoMoreOftenThanTheProgramSays(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newServer()
+		s.retryAfter, s.listErr = time.Minute, &url.Error{Op: "Get", Err: &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}}
+		s.run(t, wantRack("r1", ""))
+		time.Sleep(150 * time.Second)
+		s.Lock()
+		defer s.Unlock()
+		if s.lists != 3 {
+			t.Errorf("%d lists in two and a half minutes", s.lists)
+		}
+	})
+}
+
 func TestABusyServerIsAskedLessOftenThanAnAbsentOne(t *testing.T) {
 	failed := func(err error) error { return &url.Error{Op: "Get", Err: err} }
 	for name, c := range map[string]struct {

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -47,7 +48,7 @@ func (r *Reconciler) pass(ctx context.Context) (pass Pass) {
 		if !r.lostRace(ctx, pass, step) {
 			return pass
 		}
-		pause(ctx, retry.Step())
+		sleep.For(ctx, retry.Step())
 		if retry.Duration > staleAfter {
 			r.stale = true
 		}

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/pkg/plan"
 	"github.com/muster/muster/pkg/register"
 )
@@ -57,7 +58,7 @@ type Options struct {
 	// for its kubelet. Without one, the Reconciler waits for the Node.
 	Registrar *register.Registrar
 	// RetryAfter, if set, returns the least wait after a request that failed. A
-	// large fleet can spread its retries with it.
+	// large fleet can spread its retries with it. Any goroutine may call it.
 	RetryAfter func() time.Duration
 	// OnWrite, if set, is called after each write to the Node.
 	OnWrite func(Write)
@@ -173,7 +174,7 @@ func (r *Reconciler) Once(ctx context.Context) Pass {
 	for {
 		r.stale = true
 		pass := r.pass(ctx)
-		if !errors.Is(pass.Err, register.ErrKubeletStarting) || !pause(ctx, time.Second) {
+		if !errors.Is(pass.Err, register.ErrKubeletStarting) || !sleep.For(ctx, time.Second) {
 			r.report(pass)
 			return pass
 		}
@@ -232,6 +233,14 @@ func (r *Reconciler) desired(ctx context.Context, node *corev1.Node) (desired pl
 type sourceError struct{ error }
 
 func (e sourceError) Unwrap() error { return e.error }
+
+// atLeast returns how long to wait after a failure, given its back-off.
+func (r *Reconciler) atLeast(delay time.Duration) time.Duration {
+	if r.opts.RetryAfter == nil {
+		return delay
+	}
+	return max(delay, r.opts.RetryAfter())
+}
 
 func (r *Reconciler) standalone() bool {
 	return r.opts.Registrar != nil && r.opts.Registrar.Standalone()

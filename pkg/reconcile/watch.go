@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/pkg/register"
 )
 
@@ -70,12 +71,12 @@ func (r *Reconciler) follow(ctx context.Context, out chan sighting) {
 		}
 		switch {
 		case costsNothing(err):
-			pause(ctx, whenAway.Step())
+			sleep.For(ctx, r.atLeast(whenAway.Step()))
 		case errors.Is(err, context.DeadlineExceeded):
 			whenBusy.Duration = whenBusy.Cap // it is overloaded, and may still be working on our request
 			fallthrough
 		default:
-			pause(ctx, nextDelay(&whenBusy, err))
+			sleep.For(ctx, r.atLeast(nextDelay(&whenBusy, err)))
 		}
 	}
 }

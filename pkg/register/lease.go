@@ -15,6 +15,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -63,7 +64,7 @@ func (r *Registrar) Heartbeat(ctx context.Context) error {
 	// The first renewal comes at any time, so machines started together spread out.
 	delay := wait.Jitter(renewInterval/10, 9)
 	var failing bool
-	for pause(ctx, delay) && !r.kubelet.Load() {
+	for sleep.For(ctx, delay) && !r.kubelet.Load() {
 		delay = wait.Jitter(renewInterval, 0.04)
 		node := r.node.Load()
 		if node == nil {
@@ -149,7 +150,7 @@ func (r *Registrar) refuseIfLive(ctx context.Context, lease *coordinationv1.Leas
 	// The two clocks may differ, or this may be our own former address. Only
 	// a renewal proves life.
 	klog.FromContext(ctx).Info("Waiting to see whether the Lease's holder is alive", "holder", holder)
-	if !pause(ctx, listenFor) {
+	if !sleep.For(ctx, listenFor) {
 		return ctx.Err()
 	}
 	later, err := r.leases.Get(ctx, node.Name, metav1.GetOptions{})
@@ -190,14 +191,4 @@ func (r *Registrar) write(ctx context.Context, lease *coordinationv1.Lease, node
 	}
 	r.held.Store(&heldLease{lease, time.Now()})
 	return nil
-}
-
-// pause waits for d, and returns false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

@@ -22,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/pkg/plan"
 )
 
@@ -107,7 +108,7 @@ func (m Machine) NewNode() *corev1.Node {
 func (r *Registrar) Register(ctx context.Context) (*corev1.Node, error) {
 	for {
 		node, err := r.register(ctx)
-		if !errors.Is(err, ErrKubeletStarting) || !pause(ctx, time.Second) {
+		if !errors.Is(err, ErrKubeletStarting) || !sleep.For(ctx, time.Second) {
 			return node, err
 		}
 	}

@@ -106,9 +106,6 @@ func (c *Crowd) Delay() time.Duration {
 	return max(0, time.Until(c.resumeAt))
 }
 
-// ShortDelay is [Crowd.Delay] for what matters most, and is no longer than the spread.
-func (c *Crowd) ShortDelay() time.Duration { return c.Delay() / mostSpreads }
-
 // GiveWay waits out the delay, and returns false if ctx ends first.
 func (c *Crowd) GiveWay(ctx context.Context) bool {
 	delay := c.Delay()

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/muster/muster/internal/model/facts"
 	"github.com/muster/muster/internal/model/probe"
 )
 
@@ -95,10 +96,10 @@ func (p sysfsProber) mayRead(sys *sysTree, file string) error {
 	if p.Within > 0 && strings.HasPrefix(p.Path, "class/net/*/") && !sys.has(device) {
 		return syscall.ENOENT
 	}
-	if isGlob(p.Path) && sys.isVirtualFunction(device) {
+	if facts.IsGlob(p.Path) && sys.isVirtualFunction(device) {
 		return syscall.ENOENT
 	}
-	if isGlob(p.Path) && netInterface != "" && representor.MatchString(sys.try(netInterface+"/phys_port_name")) {
+	if facts.IsGlob(p.Path) && netInterface != "" && representor.MatchString(sys.try(netInterface+"/phys_port_name")) {
 		return syscall.ENOENT
 	}
 	if sys.asleep(device) && !strings.Contains(file, "/power") {

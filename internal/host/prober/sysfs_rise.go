@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/muster/muster/internal/model/facts"
 )
 
 // counterNotes are a stored format.
@@ -112,7 +114,7 @@ func (p sysfsProber) key(file string) string {
 	var matched []string
 	parts := strings.Split(file, "/")
 	for i, pattern := range strings.Split(p.Path, "/") {
-		if isGlob(pattern) {
+		if facts.IsGlob(pattern) {
 			matched = append(matched, parts[i])
 		}
 	}

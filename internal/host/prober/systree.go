@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/internal/model/facts"
 )
 
 // A sysTree is the host's /sys, held open for one run. A run reads hundreds of
@@ -126,8 +128,6 @@ func (s *sysTree) list(dir string) ([]string, error) {
 	}
 }
 
-func isGlob(name string) bool { return strings.ContainsAny(name, `*?[\`) }
-
 // maxGlobbed bounds a glob. The links in /sys form loops, so a few stars can match millions.
 const maxGlobbed = 10_000
 
@@ -143,7 +143,7 @@ func (s *sysTree) glob(pattern string) ([]string, error) {
 		}
 		longer := make([]string, 0, len(paths))
 		for _, dir := range paths {
-			if !isGlob(part) {
+			if !facts.IsGlob(part) {
 				longer = append(longer, dir+part+slash)
 				continue
 			}

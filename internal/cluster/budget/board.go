@@ -48,10 +48,10 @@ type Board struct {
 	// stale is set while known may be missing something. kept is set while it has been followed since it was listed.
 	stale, kept bool
 	// unsure is set while known may be wrong about what is ours.
-	unsure bool
-	watches     map[string]context.CancelFunc
-	counts      map[caps.Group]census
-	lastCount   census
+	unsure    bool
+	watches   map[string]context.CancelFunc
+	counts    map[caps.Group]census
+	lastCount census
 	// news has been set aside until newsDue.
 	news    []sighting
 	newsDue <-chan time.Time
